@@ -1,0 +1,20 @@
+"""Bayes decision rules for scikit-learn."""
+
+from ._classifiers.gaussian import GaussianBayes
+from ._classifiers.gaussian_cv import GaussianBayesCV
+from ._classifiers.histogram import HistogramNaiveBayes
+from ._classifiers.least_squares import LeastSquaresLinearClassifier
+from ._classifiers.minimum_risk import MinimumRiskClassifier
+from ._classifiers.mixture import GaussianMixtureBayes
+from ._decision import CostScorer, bayes_decision, cost_scorer
+from ._image.dct import ZigZagDCT
+from ._image.dominant import DominantCoefficient
+from ._image.patches import PatchExtractor
+from ._neighbors import mean_distance_tiebreak
+from ._regression import GradientDescentRegressor
+from ._roc.curve import ROCCurve, ROCPoint
+from ._roc.delong import AUCComparison, compare_auc
+from ._roc.sweep import roc_sweep
+from ._roc.transformer import ROCTransformer
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""One classifier a file: each validates, calls ``_core`` and stores the result."""

@@ -1,0 +1,238 @@
+"""Bin counts for each class and feature, and the look-up discriminant built from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from math import isfinite
+from typing import Self, TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .arrays import Array, log, refuse_infinity, spread_out, working_order
+from .bins import BinFinder, Bins
+from .chunks import CHUNK_VALUES, row_slices, run_chunks
+from .gaussians import LOWEST
+from .memory import require_memory
+from .table import Rows, Table
+
+Categories: TypeAlias = list[Array | None]  # None for a numeric feature
+
+_COLUMNS_PER_TILE = 64
+# The counts, the log densities and the temporaries between them.
+_COPIES_OF_COUNTS = 6
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """Mergeable counts. A categorical feature has a bin for each of its sorted categories."""
+
+    count: Array  # (K,) rows with a non-zero weight
+    weight: Array  # (K,)
+    counts: Array  # (K, d, L)
+    bins: Bins
+    categories: Categories
+    per_class: bool
+
+    @property
+    def kind(self) -> str:
+        return "per_class" if self.per_class else "shared"
+
+    def regroup(self, positions: Array, n_classes: int) -> Self:
+        return self._map_classes(partial(spread_out, positions=positions, size=n_classes))
+
+    def select(self, classes: Array) -> Self:
+        return self._map_classes(lambda values: values[classes])
+
+    def _map_classes(self, change: Callable[[Array], Array]) -> Self:
+        bins = self.bins.map(change) if self.per_class else self.bins
+        arrays = {name: change(vars(self)[name]) for name in ("count", "weight", "counts")}
+        return replace(self, bins=bins, **arrays)
+
+    def merge(self, other: Self) -> Self:
+        if [c is None for c in self.categories] != [c is None for c in other.categories]:
+            raise ValueError("Histograms cannot be merged: their categorical features differ.")
+        categories = merge_categories(self.categories, other.categories)
+        mine, theirs = (with_categories(h.bins, categories) for h in (self, other))
+        if (conflicts := mine.conflicts(theirs)).any():
+            raise ValueError(
+                f"Histograms cannot be merged: their bins differ for feature {conflicts.argmax()}. "
+                "Give both the same bin_range and a whole number as bins."
+            )
+        bins = mine.completed_by(theirs)
+        counts = _no_counts(len(self.count), bins)
+        for part in (self, other):
+            numeric = [j for j, known in enumerate(categories) if known is None]
+            counts[:, numeric, : part.counts.shape[2]] += part.counts[:, numeric]
+            for j, (own, known) in enumerate(zip(part.categories, categories)):
+                if own is not None and known is not None:
+                    counts[:, j, category_codes(own, known).astype(int)] += part.counts[
+                        :, j, : len(own)
+                    ]
+        totals = self.count + other.count, self.weight + other.weight
+        return type(self)(*totals, counts, bins, categories, self.per_class)
+
+
+def merge_categories(first: Categories, second: Categories) -> Categories:
+    return [None if a is None or b is None else category_union(a, b) for a, b in zip(first, second)]
+
+
+def category_union(first: Array, second: Array) -> Array:
+    """Sorted, with numbers before text. Equal values, such as 1 and 1.0, are one category."""
+    values = sorted({*first.tolist(), *second.tolist()}, key=_category_order)
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def _category_order(value: object) -> tuple[str, object]:
+    return "" if isinstance(value, int | float | np.number) else type(value).__name__, value
+
+
+def category_codes(values: Array, known: Array) -> Array:
+    """Each value's position in ``known`` as a float, or NaN."""
+    positions = dict(zip(known.tolist(), range(len(known))))
+    return np.array([positions.get(value, np.nan) for value in values.tolist()], dtype=np.float64)
+
+
+def with_categories(bins: Bins, categories: Categories) -> Bins:
+    """The same bins, but for a unit bin around the code of each category."""
+    sizes = np.array([0 if known is None else len(known) for known in categories])
+    return Bins(
+        np.full(1, -0.5), np.ones(1), np.broadcast_to(sizes, bins.number.shape)
+    ).completed_by(bins)
+
+
+def _no_counts(n_classes: int, bins: Bins, spare: int = 0) -> Array:
+    shape = n_classes, bins.number.shape[1], max(int(bins.number.max()), 1) + spare
+    require_memory_for_bins(*shape)
+    return np.zeros(shape)
+
+
+def require_memory_for_bins(n_classes: int, n_features: int, n_bins: int) -> None:
+    require_memory(
+        8 * _COPIES_OF_COUNTS * n_classes * n_features * n_bins,
+        f"{n_bins:,} bins for {n_features:,} features and {n_classes:,} classes",
+        "Use fewer bins or bins='auto', and drop columns that have a category for each row.",
+    )
+
+
+def count_rows(rows: Rows, bins: Bins) -> tuple[Array, Array, Array]:
+    """Each class's count of rows, its weight, and its weight in each bin."""
+    totals, counts = rows.reduce(
+        partial(_count, bins=bins), lambda a, b: (a[0] + b[0], a[1] + b[1])
+    )
+    return totals[0], totals[1], np.ascontiguousarray(counts[:, :, :-1])
+
+
+def _count(table: Table, bins: Bins) -> tuple[Array, Array]:
+    counts = _no_counts(table.n_classes, bins, spare=1)  # the last slot takes the holes
+    n_classes, n_features, n_slots = counts.shape
+    finder = BinFinder(bins)
+
+    def count_tile(tile: tuple[slice, slice]) -> tuple[slice, Array]:
+        rows, columns = tile
+        X, codes = table.X[tile], table.codes[rows]
+        n_columns = X.shape[1]
+        slots = _slots(finder, X, (codes if len(bins.number) > 1 else 0, columns), n_slots - 1)
+        slots += np.arange(n_columns) * n_slots
+        slots += codes[:, None] * np.float64(n_columns * n_slots)
+        weights = None
+        if table.weights is not None:
+            weights = np.empty_like(slots)
+            weights[:] = table.weights[rows, None]
+            weights = weights.ravel("K")
+        tally = np.bincount(
+            slots.ravel("K").astype(np.intp), weights, n_classes * n_columns * n_slots
+        )
+        return columns, tally.reshape(n_classes, n_columns, n_slots)
+
+    def add(result: tuple[slice, Array]) -> None:
+        counts[:, result[0]] += result[1]
+
+    tile_rows = max(CHUNK_VALUES // min(n_features, _COLUMNS_PER_TILE), 2 * n_classes * n_slots)
+    tiles = [
+        (rows, columns)
+        for rows in row_slices(len(table.X), tile_rows)
+        for columns in row_slices(n_features, _COLUMNS_PER_TILE)
+    ]
+    run_chunks(count_tile, tiles, add)
+    return table.class_totals(), counts
+
+
+def _slots(finder: BinFinder, X: Array, at: object, hole_slot: int) -> Array:
+    X = X.astype(np.float64, order=working_order(X), copy=False)
+    slots = np.floor(finder.positions(X, at))
+    if not isfinite(X.sum()):
+        refuse_infinity(X)
+        slots[np.isnan(slots)] = hole_slot
+    return slots
+
+
+class HistogramDensities:
+    """Looks each feature's log density up, and adds them."""
+
+    def __init__(self, histograms: Histograms, alpha: float) -> None:
+        bins = with_categories(histograms.bins, histograms.categories)
+        self._finder, self._per_class = BinFinder(bins), histograms.per_class
+        self._may_vanish = alpha == 0
+        table = _log_densities(histograms, bins, alpha)
+        n_classes, n_features, self._n_slots = table.shape
+        self._offsets = np.arange(n_features) * float(self._n_slots)
+        self._table = table.reshape(n_classes, -1)
+        if not self._per_class:
+            self._table = np.ascontiguousarray(self._table.T)
+        self.chunk_rows = max(CHUNK_VALUES // max(n_features, n_classes), 16)
+
+    def log_likelihood(self, X: Array) -> Array:
+        if self._per_class:
+            X = X.astype(np.float64, order=working_order(X), copy=False)
+            return np.array([self._class_log_likelihood(X, k) for k in range(len(self._table))])
+        slots = _slots(self._finder, X, 0, self._n_slots - 1)
+        slots += self._offsets
+        starts = np.arange(0, slots.size + 1, X.shape[1], dtype=np.int32)
+        entries = np.ones(slots.size), slots.astype(np.int32, order="C").ravel(), starts
+        one_hot = csr_array(entries, shape=(len(X), len(self._table)))
+        return np.ascontiguousarray((one_hot @ self._table).T)
+
+    def _class_log_likelihood(self, X: Array, k: int) -> Array:
+        slots = _slots(self._finder, X, k, self._n_slots - 1)
+        slots[(self._finder.start[k] > X) | (self._finder.stop[k] < X)] = self._n_slots - 2
+        slots += self._offsets
+        return self._table[k][slots.astype(np.intp)].sum(axis=1)
+
+    def scores(self, X: Array) -> Array:
+        scores = self.log_likelihood(X)
+        if self._may_vanish:  # a row that no class can have produced gets the priors
+            scores = np.maximum(scores, LOWEST)
+            scores -= scores.max(axis=0)
+        return scores
+
+
+def _log_densities(histograms: Histograms, bins: Bins, alpha: float) -> Array:
+    """Shape (K, d, L + 2). The last slots are for values outside a class's range, and for holes."""
+    rows = np.maximum(histograms.weight, histograms.count)
+    counts = histograms.counts * (rows / histograms.weight)[:, None, None]
+    categorical = np.array([known is not None for known in histograms.categories])
+    # A category that only rows without weight have shown is as good as unseen.
+    used = np.where(
+        categorical[:, None],
+        counts.any(axis=0),
+        np.arange(counts.shape[2]) < bins.number[..., None],
+    )
+    totals = counts.sum(axis=2)
+    # With no counts and no smoothing, a class's bins are still all alike.
+    smoothing = np.where(totals > 0, alpha, 1.0)
+    log_mass = log(totals + smoothing * used.sum(axis=2)) + log(bins.width)
+    laid_out = np.isfinite(log_mass)
+    log_mass[~laid_out] = 0.0
+    table = np.zeros((*totals.shape, counts.shape[2] + 2))
+    table[..., :-2] = np.where(used, log(counts + smoothing[..., None]) - log_mass[..., None], 0.0)
+    if histograms.per_class:
+        table[..., -2] = (log(smoothing) - log_mass).min(axis=0, where=laid_out, initial=np.inf)
+        # A class that never showed a feature is spread evenly over the others' range.
+        upper = (bins.lower + bins.width * bins.number).max(axis=0, where=laid_out, initial=-np.inf)
+        extent = upper - bins.lower.min(axis=0, where=laid_out, initial=np.inf)
+        evenly = -np.log(np.where(laid_out.any(axis=0), extent, 1.0))
+        table[..., :-1] = np.where(laid_out[..., None], table[..., :-1], evenly[:, None])
+    if not alpha:  # a bin that is empty in every class favours none
+        table[:, np.isneginf(table).all(axis=0)] = 0.0
+    return table

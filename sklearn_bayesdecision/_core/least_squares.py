@@ -1,0 +1,61 @@
+"""Least squares on +1/-1 targets, from class moments."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lstsq
+
+from .arrays import EPS, Array, spread_out
+from .frame import inverse_factors, rounding_tolerance, square_root
+from .gaussians import Affine
+from .moments import Moments
+
+# Normal equations square the condition number, so they are used only above this eigenvalue.
+_WELL_CONDITIONED = 1e-8
+
+
+def reweighted(moments: Moments, class_weights: Array) -> Moments:
+    """Per-class moments as if each row's weight had been multiplied by its class's."""
+    scatter = moments.scatter * class_weights[:, None, None]
+    return replace(moments, weight=moments.weight * class_weights, scatter=scatter)
+
+
+def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine:
+    """One score for two classes, or one for each class against the rest."""
+    weight = moments.weight
+    targets = (2 * np.eye(len(weight)) - 1)[:, 1 if len(weight) == 2 else 0 :]
+    centre, offsets = moments.centre()
+    within = moments.scatter.sum(axis=0)
+    spread = within.diagonal() + weight @ offsets**2
+    active = spread > weight.sum() * (EPS * centre) ** 2
+    bias = weight @ targets / weight.sum()
+    if not fit_intercept:
+        active |= centre != 0
+        centre, offsets, bias = np.zeros_like(centre), moments.means, np.zeros_like(bias)
+
+    # The loss is that of one row for each class, plus w' (within + alpha) w.
+    roots = np.sqrt(weight)[:, None]
+    rows, targets = roots * offsets[:, active], roots * (targets - bias)
+    penalty = within if active.all() else within[np.ix_(active, active)]
+    np.einsum("ii->i", penalty)[...] += alpha
+    coef = _solve(penalty, rows, targets, spread[active]) if active.any() else targets[:0]
+    return Affine(np.ascontiguousarray(spread_out(coef, active, len(active)).T), bias, centre)
+
+
+def _solve(penalty: Array, rows: Array, targets: Array, spread: Array) -> Array:
+    """Minimise ``|rows @ w - targets|^2 + w' penalty w``; ties go to the least standardised norm."""
+    normal = penalty + rows.T @ rows
+    scale = np.sqrt(normal.diagonal())
+    rows = rows / scale
+    normal /= np.outer(scale, scale)
+    (inverse,), (singular,) = inverse_factors(normal[None], _WELL_CONDITIONED)
+    if not singular:
+        return inverse.T @ (inverse @ (rows.T @ targets)) / scale[:, None]
+
+    tolerance = 100 * rounding_tolerance(len(scale))
+    own_scale = np.sqrt(np.where(penalty.diagonal() > 0, penalty.diagonal(), 1.0))
+    root = square_root(penalty / np.outer(own_scale, own_scale), tolerance)[0]
+    rows = np.vstack([rows, root.T * (own_scale / scale)])
+    cutoff = max(np.sqrt(tolerance * (spread / scale**2).max()), 100 * EPS)
+    targets = spread_out(targets, np.arange(len(targets)), len(rows))
+    return lstsq(rows, targets, cond=cutoff, lapack_driver="gelsy")[0] / scale[:, None]

@@ -1,0 +1,186 @@
+"""A Gaussian mixture for each class, fitted by EM on the same moments as a single Gaussian."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .arrays import Array, log, spread_out, take_rows
+from .chunks import CHUNK_VALUES, fold_chunks, map_chunks, row_slices
+from .covariance import Estimate, estimate
+from .gaussians import DenseGaussians, Gaussians
+from .imputation import expected_moments
+from .kmeans import cluster, thinned
+from .moments import Moments
+from .posterior import log_sum_exp
+from .summarise import group_moments, summarise
+from .table import Table
+
+# No component may collapse below this share of the pooled variance.
+_LEAST_SHRINKAGE = 1e-6
+# A row is left out of a component's moments below this responsibility.
+_NEGLIGIBLE = 1e-10
+_FEWEST_ROWS = 1e-6
+_START_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class ClassFit:
+    components: Moments  # some may have no weight
+    amounts: Array  # their shrinkage
+    log_likelihood: float  # per row
+    n_steps: int
+    converged: bool
+
+
+@dataclass(frozen=True)
+class ClassEM:
+    """EM for class ``k``, whose rows are ``X[rows]``. Weights are scaled to count rows."""
+
+    X: Array
+    rows: Array
+    weights: Array
+    classes: Estimate
+    k: int
+    kind: type[Moments]
+    n_components: int
+
+    def run(
+        self,
+        rng: np.random.Generator,
+        max_steps: int,
+        tol: float,
+        report: Callable[[int, float], None],
+    ) -> ClassFit:
+        components, previous = self._start(rng), -np.inf
+        for step in range(1, max_steps + 1):
+            components, log_likelihood = self._step(components)
+            report(step, log_likelihood)
+            if converged := bool(abs(log_likelihood - previous) < tol):
+                break
+            previous = log_likelihood
+        alive, current, amounts = self._estimate(components)
+        n = self.n_components
+        amounts = spread_out(np.broadcast_to(amounts, len(alive)), alive, n)
+        return ClassFit(current.moments.regroup(alive, n), amounts, log_likelihood, step, converged)
+
+    @cached_property
+    def _least_amount(self) -> float:
+        return max(self.classes.amounts("auto")[self.k], _LEAST_SHRINKAGE)
+
+    def _estimate(self, components: Moments) -> tuple[Array, Estimate, Array]:
+        alive = np.flatnonzero(components.weight > _FEWEST_ROWS)
+        # A component's rows are its weight, however many rows contribute a sliver of it.
+        counted = replace(components, count=components.weight).select(alive)
+        current = estimate(counted, like=self.classes)
+        return alive, current, np.maximum(current.scarcity * current.oas, self._least_amount)
+
+    def _start(self, rng: np.random.Generator) -> Moments:
+        mean, frame = self.classes.means[self.k], self.classes.frame
+
+        def filled(rows: Array) -> Array:
+            X = take_rows(self.X, rows)
+            np.copyto(X, mean, where=np.isnan(X))
+            return X
+
+        direction = spread_out(rng.standard_normal(frame.active.sum()), frame.active, len(mean))
+        pieces = row_slices(len(self.rows), CHUNK_VALUES // len(mean))
+        positions = map_chunks(
+            lambda piece: (filled(self.rows[piece]) - mean) @ (direction / frame.scale), pieces
+        )
+        size = max(_START_ROWS, 4 * self.n_components * frame.rank)
+        picks, weights = thinned(np.concatenate(positions).argsort(), self.weights, size)
+        sample = filled(self.rows[picks])
+        labels = cluster((sample - mean) / frame.scale, weights, self.n_components, rng)
+        return summarise(Table(sample, labels, weights, self.n_components), self.kind)
+
+    def _step(self, components: Moments) -> tuple[Moments, float]:
+        alive, current, amounts = self._estimate(components)
+        gaussians = current.gaussians(amounts)
+        log_shares = np.log(current.moments.weight / current.moments.weight.sum())[:, None]
+
+        def expect(piece: slice) -> tuple[Moments, float]:
+            X, weights = take_rows(self.X, self.rows[piece]), self.weights[piece]
+            joint = gaussians.log_likelihood(X) + log_shares
+            top = joint.max(axis=0)
+            shares = np.exp(joint - top)
+            total = shares.sum(axis=0)
+            pairs = np.flatnonzero(shares > _NEGLIGIBLE)
+            shares *= weights / total
+            moments = self._pair_moments(X, pairs, shares, gaussians)
+            return moments, weights @ (top + np.log(total))
+
+        pieces = row_slices(
+            len(self.rows), max(4 * CHUNK_VALUES // (self.X.shape[1] + 4 * len(alive)), 2048)
+        )
+        moments, log_likelihood = fold_chunks(
+            expect, pieces, lambda a, b: (a[0].merge(b[0]), a[1] + b[1])
+        )
+        return moments.regroup(alive, self.n_components), log_likelihood / self.weights.sum()
+
+    def _pair_moments(self, X: Array, pairs: Array, shares: Array, gaussians: Gaussians) -> Moments:
+        """Each component's moments, from the flat indices ``pairs`` into ``shares`` (C, n)."""
+        n_components, n_rows = shares.shape
+        bounds = pairs.searchsorted(np.arange(n_components + 1) * n_rows)
+        codes = np.repeat(np.arange(n_components), np.diff(bounds))
+        rows, weights = pairs - codes * n_rows, shares.take(pairs)
+        if not np.isnan(X.sum()):
+            return group_moments(self.kind, X, rows, bounds, weights)
+        table = Table(X[rows], codes, weights, n_components)
+        if not isinstance(gaussians, DenseGaussians):
+            return summarise(table, self.kind)
+        return expected_moments(table, self.kind, gaussians, np.arange(n_components))
+
+
+@dataclass(frozen=True)
+class MixtureStatistics:
+    """Moments of K classes and of their K x C components, with the latter's shrinkage."""
+
+    classes: Moments
+    components: Moments
+    amounts: Array
+
+    @classmethod
+    def of(cls, classes: Moments, fits: list[ClassFit]) -> "MixtureStatistics":
+        parts = [fit.components.untied() for fit in fits]
+        fields = {
+            name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(classes)
+        }
+        return cls(classes, type(classes)(**fields), np.concatenate([fit.amounts for fit in fits]))
+
+
+class Mixtures:
+    """The discriminant: each class's components, summed."""
+
+    def __init__(self, statistics: MixtureStatistics) -> None:
+        weight = statistics.components.weight.reshape(len(statistics.classes.weight), -1)
+        self.shares = weight / weight.sum(axis=1, keepdims=True)
+        self.alive = np.flatnonzero(weight)
+        self.amounts = statistics.amounts[self.alive]
+        classes = estimate(statistics.classes)
+        self.estimate = estimate(statistics.components.select(self.alive), like=classes)
+        self.gaussians = self.estimate.gaussians(self.amounts)
+        self.chunk_rows = self.gaussians.chunk_rows
+
+    @property
+    def stand_ins(self) -> Array:
+        """(K, C) indices of live components: one with no weight repeats its class's heaviest."""
+        own = self._by_class(np.arange(len(self.alive)), 0)
+        heaviest = np.take_along_axis(own, self.shares.argmax(axis=1)[:, None], axis=1)
+        return np.where(self.shares > 0, own, heaviest)
+
+    def _by_class(self, values: Array, fill: float) -> Array:
+        if len(self.alive) < self.shares.size:
+            values = spread_out(values, self.alive, self.shares.size, fill)
+        return values.reshape(*self.shares.shape, *values.shape[1:])
+
+    def pool(self, scores: Array) -> Array:
+        """From the components' scores (G, n) to the classes' (K, n)."""
+        return log_sum_exp(self._by_class(scores, -np.inf) + log(self.shares)[:, :, None], axis=1)
+
+    def scores(self, X: Array) -> Array:
+        return self.pool(self.gaussians.scores(X))
+
+    def log_likelihood(self, X: Array) -> Array:
+        return self.pool(self.gaussians.log_likelihood(X))

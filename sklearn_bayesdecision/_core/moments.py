@@ -1,0 +1,239 @@
+"""Per-class weight, mean and centred scatter: small, exact and mergeable."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .arrays import Array, ratio, spread_out
+
+
+@dataclass(frozen=True)
+class Moments(ABC):
+    """Statistics of K classes over d features. The subclass says which scatter is kept.
+
+    A mean is ``origin + shift``, with the origin taken from the class's own values. That keeps
+    constant columns exact, and large offsets out of every sum and merge.
+    """
+
+    count: Array  # (K,) rows with a non-zero weight
+    weight: Array  # (K,)
+    observed: Array  # (K, d) weight of the rows that have each feature
+    origin: Array  # (K, d)
+    shift: Array  # (K, d)
+    scatter: Array
+
+    kind: ClassVar[str]
+
+    @staticmethod
+    @abstractmethod
+    def scatter_shape(n_classes: int, n_features: int) -> tuple[int, ...]: ...
+
+    @staticmethod
+    @abstractmethod
+    def products(rows: Array, runs: list[Array]) -> Array:
+        """The scatter about zero of ``rows``, of which ``runs`` are views, one for each class."""
+
+    @staticmethod
+    @abstractmethod
+    def outer(rows: Array) -> Array:
+        """The same where each class has one row."""
+
+    @staticmethod
+    def owner(classes: Any) -> Any:
+        """The index of the scatter to which these classes add."""
+        return classes
+
+    def per_scatter(self, values: Array) -> Array:
+        """Per-class amounts, added up over the classes that share a scatter."""
+        return values
+
+    @property
+    def support(self) -> Array:
+        """The weight behind each mean, shape (K, d) or (K, 1)."""
+        return self.weight[:, None]
+
+    @property
+    def rows(self) -> Array:
+        """How many rows each class stands for, whether weights are counts or normalised."""
+        return np.maximum(self.weight, self.count)
+
+    @property
+    def means(self) -> Array:
+        return self.origin + self.shift
+
+    @property
+    def squares(self) -> Array:
+        """A view of each scatter's diagonal."""
+        return np.einsum("kii->ki", self.scatter)
+
+    def covariances(self, ddof: int) -> tuple[Array, Array]:
+        """The covariance that each scatter gives, and the pooled one."""
+        weight, rows = self.per_scatter(self.weight), self.per_scatter(self.rows)
+        n_means = self.per_scatter((self.weight > 0).astype(np.float64))
+        own = _divisor(weight, rows, n_means * ddof)
+        pooled = _divisor(weight.sum(), rows.sum(), n_means.sum() * ddof)
+        return self.scatter / own[:, None, None], self.scatter.sum(axis=0) / pooled
+
+    def centre(self) -> tuple[Array, Array]:
+        """The mean of all rows, and each class's offset from it (exactly 0 where constant)."""
+        support = np.broadcast_to(self.support, self.origin.shape)
+        anchor = support.argmax(axis=0), np.arange(support.shape[1])
+        offsets = (self.origin - self.origin[anchor]) + (self.shift - self.shift[anchor])
+        mean = ratio((support * offsets).sum(axis=0), support.sum(axis=0))
+        centre = self.origin[anchor] + (self.shift[anchor] + mean)
+        return centre, np.where(support > 0, offsets - mean, 0.0)
+
+    def between_variances(self) -> Array:
+        return ratio((self.support * self.centre()[1] ** 2).sum(axis=0), self.support.sum(axis=0))
+
+    def merge(self, other: Self) -> Self:
+        mine, theirs = self.support, other.support
+        share = ratio(theirs, mine + theirs)
+        origin = np.where(mine > 0, self.origin, other.origin)
+        gap = np.where(theirs > 0, (other.origin - origin) + (other.shift - self.shift), 0.0)
+        scatter = self.outer(gap * np.sqrt(mine * share))
+        scatter += self.scatter
+        scatter += other.scatter
+        return type(self)(
+            self.count + other.count,
+            self.weight + other.weight,
+            self.observed + other.observed,
+            origin,
+            self.shift + share * gap,
+            scatter,
+        )
+
+    def regroup(self, positions: Array, n_classes: int) -> Self:
+        """The same statistics at ``positions`` in a longer list of classes."""
+        return self._map_classes(lambda values: spread_out(values, positions, n_classes))
+
+    def untied(self) -> "Moments":
+        """Statistics that give the same covariances, with a scatter for each class."""
+        return self
+
+    def select(self, classes: Array) -> Self:
+        return self._map_classes(lambda values: values[classes])
+
+    def _map_classes(self, change: Any) -> Self:
+        return type(self)(**{name: change(values) for name, values in vars(self).items()})
+
+
+class FullMoments(Moments):
+    """A scatter matrix for each class: shape (K, d, d)."""
+
+    kind = "full"
+
+    @staticmethod
+    def scatter_shape(n_classes: int, n_features: int) -> tuple[int, ...]:
+        return n_classes, n_features, n_features
+
+    @staticmethod
+    def products(rows: Array, runs: list[Array]) -> Array:
+        result = np.empty((len(runs), rows.shape[1], rows.shape[1]))
+        for run, out in zip(runs, result):
+            np.dot(run.T, run, out=out)
+        return result
+
+    @staticmethod
+    def outer(rows: Array) -> Array:
+        return np.einsum("ki,kj->kij", rows, rows)
+
+    def reduced_to(self, kind: type[Moments]) -> Moments:
+        """The statistics that ``kind`` would have gathered from the same complete rows."""
+        scatter = {
+            FullMoments: lambda: self.scatter,
+            TiedMoments: lambda: self.scatter.sum(axis=0, keepdims=True),
+            DiagonalMoments: lambda: self.squares.copy(),
+        }[kind]()
+        return kind(**{**vars(self), "scatter": scatter})
+
+
+class TiedMoments(Moments):
+    """One scatter matrix, summed over the classes: shape (1, d, d)."""
+
+    kind = "tied"
+
+    @staticmethod
+    def scatter_shape(n_classes: int, n_features: int) -> tuple[int, ...]:
+        return 1, n_features, n_features
+
+    @staticmethod
+    def products(rows: Array, runs: list[Array]) -> Array:
+        return TiedMoments.outer(rows)
+
+    @staticmethod
+    def outer(rows: Array) -> Array:
+        return np.dot(rows.T, rows)[None]
+
+    @staticmethod
+    def owner(classes: Any) -> Any:
+        return 0 if isinstance(classes, int) else slice(None)
+
+    def per_scatter(self, values: Array) -> Array:
+        return values.sum(axis=0, keepdims=True)
+
+    def untied(self) -> Moments:
+        shares = self.weight / self.weight.sum()
+        return FullMoments(**{**vars(self), "scatter": shares[:, None, None] * self.scatter})
+
+    def _map_classes(self, change: Any) -> Self:
+        per_class = {name: values for name, values in vars(self).items() if name != "scatter"}
+        return replace(self, **{name: change(values) for name, values in per_class.items()})
+
+
+class DiagonalMoments(Moments):
+    """Sums of squares alone, each over the rows that have the feature: shape (K, d)."""
+
+    kind = "diag"
+
+    @staticmethod
+    def scatter_shape(n_classes: int, n_features: int) -> tuple[int, ...]:
+        return n_classes, n_features
+
+    @staticmethod
+    def products(rows: Array, runs: list[Array]) -> Array:
+        return np.array([np.einsum("ij,ij->j", run, run) for run in runs])
+
+    @staticmethod
+    def outer(rows: Array) -> Array:
+        return rows * rows
+
+    @property
+    def support(self) -> Array:
+        return self.observed
+
+    @property
+    def squares(self) -> Array:
+        return self.scatter
+
+    @property
+    def means(self) -> Array:
+        """A feature that a class never showed gets the mean of all rows."""
+        means = self.origin + self.shift
+        return means if self.observed.all() else np.where(self.observed, means, self.centre()[0])
+
+    def covariances(self, ddof: int) -> tuple[Array, Array]:
+        seen = self.observed > 0
+        rows = self.observed * ratio(self.rows, self.weight)[:, None]
+        own = self.scatter / _divisor(self.observed, rows, ddof)
+        pooled = self.scatter.sum(axis=0) / _divisor(
+            self.observed.sum(axis=0), rows.sum(axis=0), seen.sum(axis=0) * ddof
+        )
+        if not seen.all():
+            own = np.where(seen, own, pooled + self.between_variances())
+        return own, pooled
+
+
+KINDS: dict[str, type[Moments]] = {
+    "full": FullMoments,
+    "tied": TiedMoments,
+    "diag": DiagonalMoments,
+}
+
+
+def _divisor(weight: Array, rows: Array, lost_rows: Array | int) -> Array:
+    """The weight left after ``lost_rows``; all of it where no more would remain."""
+    divisor = np.where(rows > lost_rows, weight * ratio(rows - lost_rows, rows), weight)
+    return np.where(divisor > 0, divisor, 1.0)

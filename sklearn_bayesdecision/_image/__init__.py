@@ -1,0 +1,1 @@
+"""Blocks of images, their features, and the segmenter."""

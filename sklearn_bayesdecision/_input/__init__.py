@@ -1,0 +1,1 @@
+"""Reading what users pass: parameters, tables, labels, categories and Dask collections."""

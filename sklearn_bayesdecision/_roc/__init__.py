@@ -1,0 +1,1 @@
+"""ROC curves, their statistics, and the transformer."""

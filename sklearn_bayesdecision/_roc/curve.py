@@ -1,0 +1,243 @@
+"""The ROC curve, its operating points and its area."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._core.arrays import EPS, Array
+from .._core.chunks import CHUNK_VALUES, map_chunks, row_slices
+from .._decision import cost_matrix
+from .._input.parameters import checked_priors, class_priors, number
+from .._pickling import PACKAGE, Picklable
+
+
+class ROCPoint(NamedTuple):
+    """An operating point: call positive where ``score >= threshold``."""
+
+    threshold: float
+    fpr: float
+    tpr: float
+
+
+ROCPoint.__module__ = PACKAGE
+
+
+@dataclass(eq=False, repr=False)
+class ROCCurve(Picklable, public=True):
+    """A ROC curve, as :func:`roc_sweep` returns it.
+
+    Attributes
+    ----------
+    thresholds : ndarray of shape (n_points,)
+        Descending: ``inf``, which calls nothing positive, and then each distinct score.
+    fpr : ndarray of shape (n_points,)
+        The share of negatives with ``score >= threshold``.
+    tpr : ndarray of shape (n_points,)
+        The share of positives with ``score >= threshold``.
+    sizes : (float, float)
+        The numbers of negatives and of positives.
+    classes : (label, label)
+        The negative label, or None if there are several, and the positive one.
+    prevalence : float
+        The positives' share of the weight.
+
+    Examples
+    --------
+    >>> from sklearn_bayesdecision import roc_sweep
+    >>> curve = roc_sweep([0, 1, 0, 1, 0, 1], [1, 2, 3, 4, 5, 6])
+    >>> round(curve.auc, 3), round(curve.auc_variance, 3)
+    (0.667, 0.074)
+    >>> curve.at_fpr(0.4).threshold
+    4.0
+    """
+
+    thresholds: Array
+    fpr: Array
+    tpr: Array
+    sizes: tuple[float, ...]
+    classes: tuple[Any, Any]
+    prevalence: float
+
+    def __repr__(self) -> str:
+        return f"ROCCurve(auc={self.auc:.4f}, n_points={len(self.fpr)})"
+
+    def _sum_over_steps(self, term: Any) -> Any:
+        """Add up ``term(fpr, tpr)`` over pieces of the curve that share their end points."""
+        pieces = [slice(s.start, s.stop + 1) for s in row_slices(len(self.fpr) - 1, CHUNK_VALUES)]
+        return sum(map_chunks(lambda piece: term(self.fpr[piece], self.tpr[piece]), pieces))
+
+    @cached_property
+    def auc(self) -> float:
+        """The area under the curve: the chance that a positive outscores a negative, ties half."""
+        return min(float(self._sum_over_steps(_area)), 1.0)
+
+    @property
+    def auc_variance(self) -> float:
+        """DeLong's estimate of the variance of ``auc``."""
+        require_two_of_each(self.sizes)
+        auc = self.auc
+
+        def spreads(fpr: Array, tpr: Array) -> Array:
+            beaten_by, beats = (tpr[1:] + tpr[:-1]) / 2, 1 - (fpr[1:] + fpr[:-1]) / 2
+            return np.array(
+                [np.diff(fpr) @ (beaten_by - auc) ** 2, np.diff(tpr) @ (beats - auc) ** 2]
+            )
+
+        return float((self._sum_over_steps(spreads) / (np.array(self.sizes) - 1)).sum())
+
+    def auc_interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """Compute DeLong's confidence interval for the AUC, cut to [0, 1].
+
+        Parameters
+        ----------
+        confidence : float, default=0.95
+
+        Returns
+        -------
+        low, high : float
+        """
+        if number("confidence", confidence, 0, 1) in (0, 1):
+            raise ValueError(f"confidence must lie strictly between 0 and 1; got {confidence}.")
+        margin = float(ndtri((1 + confidence) / 2)) * self.auc_variance**0.5
+        return max(self.auc - margin, 0.0), min(self.auc + margin, 1.0)
+
+    def partial_auc(self, max_fpr: float, *, standardized: bool = False) -> float:
+        """Compute the area under the curve from a false positive rate of 0 to ``max_fpr``.
+
+        Parameters
+        ----------
+        max_fpr : float in (0, 1]
+        standardized : bool, default=False
+            Whether to rescale so that chance is 0.5 and perfection 1, as ``roc_auc_score`` does.
+
+        Returns
+        -------
+        float
+        """
+        if not number("max_fpr", max_fpr, 0, 1):
+            raise ValueError("max_fpr must be above 0.")
+        last = int(self.fpr.searchsorted(max_fpr))
+        fpr, tpr = self.fpr[last - 1 : last + 1], self.tpr[last - 1 : last + 1]
+        area = _area(self.fpr[:last], self.tpr[:last])
+        area += float((max_fpr - fpr[0]) * (tpr[0] + np.interp(max_fpr, fpr, tpr)) / 2)
+        chance = max_fpr**2 / 2
+        return (1 + (area - chance) / (max_fpr - chance)) / 2 if standardized else area
+
+    def convex_hull(self) -> "ROCCurve":
+        """Keep the corners of the upper convex hull: the points that are best for some costs.
+
+        Returns
+        -------
+        ROCCurve
+        """
+        corners = np.array([0, *_hull_corners(self.fpr, self.tpr)])
+        return replace(
+            self, thresholds=self.thresholds[corners], fpr=self.fpr[corners], tpr=self.tpr[corners]
+        )
+
+    def _point(self, index: Any) -> ROCPoint:
+        return ROCPoint(*(float(values[index]) for values in (self.thresholds, self.fpr, self.tpr)))
+
+    def index_at(self, thresholds: Any) -> Array:
+        """Find the point that each threshold gives.
+
+        Parameters
+        ----------
+        thresholds : float or ndarray
+
+        Returns
+        -------
+        int or ndarray
+            Indices into ``fpr`` and ``tpr``.
+        """
+        return len(self.thresholds) - 1 - self.thresholds[::-1].searchsorted(thresholds)
+
+    def at_threshold(self, t: float) -> ROCPoint:
+        """Find the rates of the rule ``score >= t``.
+
+        Parameters
+        ----------
+        t : float
+
+        Returns
+        -------
+        ROCPoint
+        """
+        if np.isnan(t):
+            raise ValueError("The threshold must not be NaN.")
+        return self._point(self.index_at(t))._replace(threshold=float(t))
+
+    def at_fpr(self, limit: float) -> ROCPoint:
+        """Find the Neyman-Pearson point: the highest true positive rate with ``fpr <= limit``.
+
+        Parameters
+        ----------
+        limit : float in [0, 1]
+
+        Returns
+        -------
+        ROCPoint
+            Of those with that rate, the one with the fewest false positives.
+        """
+        last = self.fpr.searchsorted(number("limit", limit, 0, 1) * (1 + 4 * EPS), "right") - 1
+        return self._point(self.tpr.searchsorted(self.tpr[last]))
+
+    def at_equal_error(self) -> ROCPoint:
+        """Find the point whose false positive and false negative rates are closest.
+
+        Returns
+        -------
+        ROCPoint
+        """
+        return self._point(abs(self.fpr + self.tpr - 1).argmin())
+
+    def at_min_risk(self, costs: Any = None, priors: Any = None) -> ROCPoint:
+        """Find the point of least expected cost.
+
+        Parameters
+        ----------
+        costs : array-like of shape (2, 2) or mapping, optional
+            ``costs[true, decided]``, in the order (negative, positive). By default errors cost 1.
+        priors : (float, float), mapping or "uniform", optional
+            Of (negative, positive). By default, their frequencies.
+
+        Returns
+        -------
+        ROCPoint
+        """
+        classes = np.array(self.classes, dtype=object)
+        matrix = cost_matrix(costs, classes)
+        shares = class_priors(
+            checked_priors(priors), classes, np.array([1 - self.prevalence, self.prevalence])
+        )
+        per_false, per_true = shares * (matrix[:, 1] - matrix[:, 0])
+        return self._point((per_false * self.fpr + per_true * self.tpr).argmin())
+
+
+def require_two_of_each(sizes: Any) -> None:
+    if min(sizes) < 2:
+        raise ValueError("DeLong's variance needs at least two positives and two negatives.")
+
+
+def _area(fpr: Array, tpr: Array) -> float:
+    return float(np.diff(fpr) @ (tpr[1:] + tpr[:-1])) / 2
+
+
+def _hull_corners(x: Array, y: Array) -> Iterator[int]:
+    """Quickhull: the corners after the first point, in order."""
+    stack = [(0, len(x) - 1)]
+    while stack:
+        a, b = stack.pop()
+        run, rise = x[b] - x[a], y[b] - y[a]
+        heights = run * (y[a:b] - y[a]) - rise * (x[a:b] - x[a])
+        rounding = 8 * EPS * (run + rise)
+        if (top := heights.max()) > rounding:
+            # Of points equally high, only the first and last are corners.
+            middle = a + int((heights >= top - rounding).argmax())
+            stack += [(middle, b), (a, middle)]
+        else:
+            yield b

@@ -10,6 +10,8 @@ from ._decision import CostScorer, bayes_decision, cost_scorer
 from ._image.dct import ZigZagDCT
 from ._image.dominant import DominantCoefficient
 from ._image.patches import PatchExtractor
+from ._image.pixel_scorer import PixelScorer, pixel_scorer
+from ._image.segmenter import BlockSegmenter
 from ._neighbors import mean_distance_tiebreak
 from ._regression import GradientDescentRegressor
 from ._roc.curve import ROCCurve, ROCPoint

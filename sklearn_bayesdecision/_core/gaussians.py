@@ -243,7 +243,7 @@ class LinearGaussians(DenseGaussians):
 
 class DiagonalGaussians(Gaussians):
     def __init__(self, means: Array, variances: Array, frame: Frame) -> None:
-        variances = np.where(frame.active, variances, 1.0)
+        self._variances = variances = np.where(frame.active, variances, 1.0)
         self.precisions = frame.active / variances
         self._log_densities = -0.5 * np.log(2 * np.pi * variances) * frame.active
         log_norms = -0.5 * np.log(variances / frame.scale**2).sum(axis=1)
@@ -264,6 +264,10 @@ class DiagonalGaussians(Gaussians):
         # What all classes share is left out of the scores, where far rows would lose the rest.
         self._contrast = self._quadratic - self._quadratic.max(axis=0)
         self._degree = 2 if self._contrast.any() or len(self._sharp) else 1
+
+    def shifted(self, origin: Array) -> "DiagonalGaussians":
+        """The same densities, for rows from which ``origin`` has been subtracted."""
+        return DiagonalGaussians(self.means - origin, self._variances, self.frame)
 
     def _expand(self, Z: Array, quadratic: Array, holes: Array | None = None) -> Array:
         scores = self._linear @ Z.T

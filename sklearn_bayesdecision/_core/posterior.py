@@ -40,7 +40,10 @@ class BayesRule:
         return self.log_likelihood(X) + self.log_priors
 
     def scores(self, X: Array) -> Array:
-        scores = self.for_all_classes(self.density.scores(X), -np.inf)
+        return self.with_priors(self.density.scores(X))
+
+    def with_priors(self, scores: Array) -> Array:
+        scores = self.for_all_classes(scores, -np.inf)
         scores += self.log_priors
         return scores
 

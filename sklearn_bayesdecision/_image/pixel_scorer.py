@@ -1,0 +1,63 @@
+"""Any metric as a scorer of segmenters."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._input.parameters import option
+from .._pickling import Picklable
+
+
+def pixel_scorer(
+    metric: Callable[..., float],
+    *,
+    response_method: str = "predict",
+    greater_is_better: bool = True,
+    **kwargs: Any,
+) -> "PixelScorer":
+    """Make a scorer for :class:`BlockSegmenter` from a metric on labels.
+
+    The metric sees the pixels of all the images together, less those without a label or data.
+
+    Parameters
+    ----------
+    metric : callable
+        ``metric(y_true, y_pred, **kwargs)``, such as ``jaccard_score``.
+    response_method : {"predict", "predict_proba", "decision_function"}, default="predict"
+        With two classes, the metric gets the score of ``classes_[1]`` alone.
+    greater_is_better : bool, default=True
+        If not, the scorer gives minus the metric.
+    **kwargs
+        Passed to the metric.
+
+    Returns
+    -------
+    callable
+        ``scorer(segmenter, images, masks)``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.metrics import jaccard_score
+    >>> from sklearn_bayesdecision import BlockSegmenter, pixel_scorer
+    >>> mask = np.eye(20, dtype=int)
+    >>> image = np.random.default_rng(0).normal(20 * mask)
+    >>> segmenter = BlockSegmenter(patch_size=1).fit(image, mask)
+    >>> pixel_scorer(jaccard_score, average="macro")(segmenter, image, mask)
+    1.0
+    """
+    option("response_method", response_method, ["predict", "predict_proba", "decision_function"])
+    return PixelScorer(metric, response_method, 1 if greater_is_better else -1, kwargs)
+
+
+class PixelScorer(Picklable, public=True):
+    """The scorer that :func:`pixel_scorer` makes."""
+
+    def __init__(
+        self, metric: Callable[..., float], method: str, sign: int, kwargs: dict[str, Any]
+    ) -> None:
+        self.metric, self.method, self.sign, self.kwargs = metric, method, sign, kwargs
+
+    def __call__(self, segmenter: Any, images: Any, masks: Any) -> float:
+        truth, result = segmenter._scored_pixels(images, masks, self.method)
+        result = result[:, 1] if result.shape[1:] == (2,) else result
+        return self.sign * float(self.metric(truth, result, **self.kwargs))

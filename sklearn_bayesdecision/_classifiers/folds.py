@@ -1,7 +1,6 @@
 """The work of one cross-validation: each fold's moments, and its candidates' scores."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
 from inspect import signature
 from itertools import accumulate, groupby
@@ -10,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Array, log
-from .._core.chunks import CHUNK_VALUES, map_rows
+from .._core.chunks import map_rows
 from .._core.covariance import DenseEstimate, Estimate, SingularCovarianceError, estimate
 from .._core.moments import KINDS, FullMoments, Moments
-from .._core.posterior import BayesRule, best_class
+from .._core.posterior import best_class
 from .._core.shrinkage_path import path_scorer
 from .._core.summarise import refuse_unsquarable, summarise
 from .._core.table import Table
 from .._input.parameters import class_priors
 from .._input.tables import is_frame, rows_of
 from .gaussian import GaussianBayes
-from .gaussian_base import GaussianRule, gather_moments
+from .gaussian_base import gather_moments
 
 
 class FoldMoments:

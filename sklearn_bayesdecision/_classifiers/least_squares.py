@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array, ratio, take_rows
+from .._core.arrays import Array, has_holes, ratio, take_rows
 from .._core.gaussians import Affine
 from .._core.least_squares import least_squares, reweighted
 from .._core.moments import KINDS, Moments
-from .._core.summarise import has_holes, refuse_unsquarable, summarise
+from .._core.summarise import refuse_unsquarable, summarise
 from .._input.labels import class_index
 from .._input.parameters import flag, number, option
 from .._input.sample import Sample

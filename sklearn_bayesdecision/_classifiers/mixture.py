@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from .._base import atomic
-from .._core.arrays import Array
+from .._core.arrays import Array, gather
 from .._core.chunks import serially
 from .._core.covariance import estimate
 from .._core.mixture import ClassEM, ClassFit, Mixtures, MixtureStatistics
@@ -151,7 +151,12 @@ class GaussianMixtureBayes(ProbabilisticClassifier, public=True):
             weights = np.ones(len(rows)) if table.weights is None else table.weights[rows]
             weights *= moments.rows[k] / moments.weight[k]
             em = ClassEM(
-                table.X, rows, weights, whole, k, KINDS[self.covariance_type], self.n_components
+                gather(table.X, rows),
+                weights,
+                whole,
+                k,
+                KINDS[self.covariance_type],
+                self.n_components,
             )
             report = partial(self._report, classes.tolist()[k])
             runs = (

@@ -18,16 +18,19 @@ def working_order(X: Array) -> Any:
     return "F" if X.shape[1] < _SHORT_ROW or abs(X.strides[0]) < abs(X.strides[1]) else "C"
 
 
-def take_rows(X: Array, rows: Array) -> Array:
-    """``X[rows]`` as a new float64 array."""
+def gather(X: Array, rows: Array) -> Array:
+    """``X[rows]``, for row numbers."""
     # ``take`` is the fastest gather, but would first copy all of a non-contiguous array.
     if X.flags.c_contiguous and X.flags.aligned:
-        taken = X.take(rows, axis=0)
-    elif X.flags.f_contiguous and X.flags.aligned:
-        taken = X.T.take(rows, axis=1).T
-    else:
-        taken = X[rows]
-    return taken.astype(np.float64, order=working_order(taken), copy=False)
+        return X.take(rows, axis=0)
+    if X.flags.f_contiguous and X.flags.aligned:
+        return X.T.take(rows, axis=1).T
+    return X[rows]
+
+
+def take_rows(X: Array, rows: Array) -> Array:
+    """``X[rows]`` as a new float64 array."""
+    return gather(X, rows).astype(np.float64, copy=False)
 
 
 def centred(X: Array, centre: Array | None) -> Array:
@@ -58,3 +61,9 @@ def spread_out(values: Array, positions: Array, size: int, fill: float = 0) -> A
 def refuse_infinity(X: Array) -> None:
     if np.isinf(X).any():
         raise ValueError("Input X contains infinity. Use NaN for a value that was not observed.")
+
+
+def has_holes(X: Array) -> Array:
+    """Which rows hold a NaN. Infinity is an error."""
+    refuse_infinity(X)
+    return np.isnan(X).any(axis=1)

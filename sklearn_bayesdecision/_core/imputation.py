@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from .arrays import Array, take_rows
-from .chunks import CHUNK_VALUES, fold_chunks, map_rows, row_slices, run_chunks, serially
+from .arrays import EPS, Array, spread_out
+from .chunks import CHUNK_VALUES, map_rows, row_slices, run_chunks, serially
 from .covariance import EM_RIDGE, estimate
 from .gaussians import DenseGaussians
 from .holes import conditionals
 from .moments import DiagonalMoments, FullMoments, Moments
-from .summarise import blocks, refuse_unsquarable, summarise
+from .summarise import refuse_unsquarable, summarise
 from .table import Rows, Table
+from .tally import Part, Tally
 
 MAX_STEPS = 1000
 _TOLERANCE = 1e-5  # of a step in the parameters, in standard deviations
@@ -34,14 +34,16 @@ def moments_with_holes(
 
 def _rows_with_holes(table: Table) -> Table:
     holed = map_rows(lambda X: np.isnan(X).any(axis=1), table.X, CHUNK_VALUES // table.n_features)
-    return table.take(holed if table.weights is None else holed & (table.weights > 0))
+    return table.take(
+        np.flatnonzero(holed if table.weights is None else holed & (table.weights > 0))
+    )
 
 
 def _iterate(holed: Rows, known: Moments) -> tuple[Moments, bool]:
     kind = type(known)
     moments = _mean_filled(holed, known)
     present, observed = np.flatnonzero(moments.weight), moments.observed
-    varies = moments.squares > 0
+    varies = moments.squares > moments.per_scatter(moments.observed * (EPS * moments.means) ** 2)
     first = estimate(moments.select(present))
     previous = None
     for _ in range(MAX_STEPS):
@@ -52,7 +54,7 @@ def _iterate(holed: Rows, known: Moments) -> tuple[Moments, bool]:
         if previous is not None and _step_size(gaussians, *previous) < _TOLERANCE:
             return moments, True
         previous = gaussians.means, current.covariances(amounts)
-        expect = partial(expected_moments, kind=kind, gaussians=gaussians, present=present)
+        expect = partial(_expected_moments, kind=kind, gaussians=gaussians, present=present)
         moments = replace(known.merge(holed.reduce(expect, kind.merge)), observed=observed)
         # The ridge must not make a flat column look as if it varied.
         moments.scatter[...] *= varies[:, :, None] & varies[:, None, :]
@@ -83,45 +85,39 @@ def _step_size(gaussians: DenseGaussians, old_means: Array, old_covariances: Arr
     return max(abs(means).max(initial=0), abs(covariances).max(initial=0))
 
 
-def expected_moments(
+def _expected_moments(
     table: Table, kind: type[Moments], gaussians: DenseGaussians, present: Array
 ) -> Moments:
     """The E step: ``gaussians`` are the densities of the classes listed in ``present``."""
-    means, scale, d = gaussians.means, gaussians.frame.scale, table.n_features
-    precisions = np.broadcast_to(gaussians.precisions, (len(means), d, d))
+    tally = Tally(kind, spread_out(gaussians.means, present, table.n_classes))
+    order, bounds = table.by_class()
 
-    def expect_block(block: slice) -> Moments:
-        part = table.take(block)
-        order, bounds = part.by_class()
-        filled = np.zeros(part.X.shape)
-        unseen = np.zeros(kind.scatter_shape(table.n_classes, d))
+    def expect(task: tuple[int, Array]) -> Part:
+        return expected_part(tally, table.take(task[1]), gaussians, task[0])
 
-        def fill(task: tuple[int, Array]) -> tuple[int, Array]:
-            k, rows = task
-            X, spread = take_rows(part.X, rows), np.zeros(d * d)
-            weights = np.ones(len(rows)) if part.weights is None else part.weights[rows]
-            for found in conditionals(X, means[k, None], precisions[k, None], gaussians.frame):
-                values = X[found.rows]
-                guesses = means[k] + found.filled[0] * scale
-                filled[rows[found.rows]] = np.where(np.isnan(values), guesses, values)
-                by_pattern = weights[found.rows].reshape(len(found.columns), -1).sum(axis=1)
-                cells = found.columns[:, :, None] * d + found.columns[:, None, :]
-                amounts = found.covariance[0] * by_pattern[:, None, None]
-                spread += np.bincount(cells.ravel(), amounts.ravel(), d * d)
-            return int(present[k]), spread.reshape(d, d)
+    groups = [order[bounds[code] : bounds[code + 1]] for code in present]
+    tasks = [
+        (k, group[rows])
+        for k, group in enumerate(groups)
+        for rows in row_slices(len(group), 2 * CHUNK_VALUES // table.n_features)
+        if len(group)
+    ]
+    run_chunks(expect, tasks, tally.add)
+    return tally.moments()
 
-        def add(result: tuple[int, Array]) -> None:
-            unseen[kind.owner(result[0])] += result[1]
 
-        class_rows = [order[start:stop] for start, stop in pairwise(bounds)]
-        tasks = [
-            (k, class_rows[code][piece])
-            for k, code in enumerate(present)
-            if len(class_rows[code])
-            for piece in row_slices(len(class_rows[code]), 2 * CHUNK_VALUES // d)
-        ]
-        run_chunks(fill, tasks, add)
-        moments = summarise(replace(part, X=filled), kind)
-        return replace(moments, scatter=moments.scatter + unseen * np.outer(scale, scale))
-
-    return fold_chunks(expect_block, blocks(table, kind), kind.merge)
+def expected_part(tally: Tally, rows: Table, gaussians: DenseGaussians, k: int) -> Part:
+    """The expected sums of rows of one class, whose density is the ``k``-th of ``gaussians``."""
+    d, mean, scale = rows.n_features, gaussians.means[k], gaussians.frame.scale
+    precision = gaussians.precisions[k % len(gaussians.precisions)]
+    weights = np.ones(len(rows.X)) if rows.weights is None else rows.weights
+    guesses, unseen = np.empty(rows.X.shape), np.zeros(d * d)
+    for found in conditionals(rows.X, mean[None], precision[None], gaussians.frame):
+        guesses[found.rows] = found.filled[0]
+        by_pattern = weights[found.rows].reshape(len(found.columns), -1).sum(axis=1)
+        cells = found.columns[:, :, None] * d + found.columns[:, None, :]
+        amounts = found.covariance[0] * by_pattern[:, None, None]
+        unseen += np.bincount(cells.ravel(), amounts.ravel(), d * d)
+    filled = np.where(np.isnan(rows.X), mean + guesses * scale, rows.X)
+    part = tally.part(filled, rows.codes, rows.weights)
+    return part._replace(products=part.products + unseen.reshape(d, d) * np.outer(scale, scale))

@@ -6,16 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array, log, spread_out, take_rows
-from .chunks import CHUNK_VALUES, fold_chunks, map_chunks, row_slices
+from .arrays import Array, gather, log, spread_out
+from .chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
 from .covariance import Estimate, estimate
-from .gaussians import DenseGaussians, Gaussians
-from .imputation import expected_moments
+from .gaussians import DenseGaussians
+from .imputation import expected_part
 from .kmeans import cluster, thinned
 from .moments import Moments
 from .posterior import log_sum_exp
-from .summarise import group_moments, summarise
+from .summarise import summarise
 from .table import Table
+from .tally import Part, Tally
 
 # No component may collapse below this share of the pooled variance.
 _LEAST_SHRINKAGE = 1e-6
@@ -36,10 +37,9 @@ class ClassFit:
 
 @dataclass(frozen=True)
 class ClassEM:
-    """EM for class ``k``, whose rows are ``X[rows]``. Weights are scaled to count rows."""
+    """EM on the rows ``X`` of class ``k``. Weights are scaled to count rows."""
 
     X: Array
-    rows: Array
     weights: Array
     classes: Estimate
     k: int
@@ -79,19 +79,17 @@ class ClassEM:
     def _start(self, rng: np.random.Generator) -> Moments:
         mean, frame = self.classes.means[self.k], self.classes.frame
 
-        def filled(rows: Array) -> Array:
-            X = take_rows(self.X, rows)
-            np.copyto(X, mean, where=np.isnan(X))
-            return X
+        def filled(X: Array) -> Array:
+            return np.where(np.isnan(X), mean, X.astype(np.float64, copy=False))
 
         direction = spread_out(rng.standard_normal(frame.active.sum()), frame.active, len(mean))
-        pieces = row_slices(len(self.rows), CHUNK_VALUES // len(mean))
+        pieces = row_slices(len(self.X), CHUNK_VALUES // len(mean))
         positions = map_chunks(
-            lambda piece: (filled(self.rows[piece]) - mean) @ (direction / frame.scale), pieces
+            lambda piece: (filled(self.X[piece]) - mean) @ (direction / frame.scale), pieces
         )
         size = max(_START_ROWS, 4 * self.n_components * frame.rank)
         picks, weights = thinned(np.concatenate(positions).argsort(), self.weights, size)
-        sample = filled(self.rows[picks])
+        sample = filled(self.X[picks])
         labels = cluster((sample - mean) / frame.scale, weights, self.n_components, rng)
         return summarise(Table(sample, labels, weights, self.n_components), self.kind)
 
@@ -100,37 +98,47 @@ class ClassEM:
         gaussians = current.gaussians(amounts)
         log_shares = np.log(current.moments.weight / current.moments.weight.sum())[:, None]
 
-        def expect(piece: slice) -> tuple[Moments, float]:
-            X, weights = take_rows(self.X, self.rows[piece]), self.weights[piece]
-            joint = gaussians.log_likelihood(X) + log_shares
-            top = joint.max(axis=0)
-            shares = np.exp(joint - top)
+        tally, log_likelihoods = Tally(self.kind, gaussians.means), []
+
+        def expect(piece: slice) -> tuple[list[Part], float]:
+            X, weights = self.X[piece], self.weights[piece]
+            shares = gaussians.log_likelihood(X)
+            shares += log_shares
+            top = shares.max(axis=0)
+            shares -= top
+            np.exp(shares, out=shares)
             total = shares.sum(axis=0)
-            pairs = np.flatnonzero(shares > _NEGLIGIBLE)
+            counted = shares > _NEGLIGIBLE
             shares *= weights / total
-            moments = self._pair_moments(X, pairs, shares, gaussians)
-            return moments, weights @ (top + np.log(total))
+            parts = []
+            for c in np.flatnonzero(counted.any(axis=1)).tolist():
+                rows = np.flatnonzero(counted[c])
+                own = Table(
+                    gather(X, rows),
+                    np.full(len(rows), c, np.uint16),
+                    shares[c].take(rows),
+                    len(alive),
+                )
+                if self._has_holes and isinstance(gaussians, DenseGaussians):
+                    parts.append(expected_part(tally, own, gaussians, c))
+                else:
+                    parts.append(tally.part(own.X, own.codes, own.weights))
+            return parts, weights @ (top + np.log(total))
 
-        pieces = row_slices(
-            len(self.rows), max(4 * CHUNK_VALUES // (self.X.shape[1] + 4 * len(alive)), 2048)
-        )
-        moments, log_likelihood = fold_chunks(
-            expect, pieces, lambda a, b: (a[0].merge(b[0]), a[1] + b[1])
-        )
-        return moments.regroup(alive, self.n_components), log_likelihood / self.weights.sum()
+        def add(result: tuple[list[Part], float]) -> None:
+            for part in result[0]:
+                tally.add(part)
+            log_likelihoods.append(result[1])
 
-    def _pair_moments(self, X: Array, pairs: Array, shares: Array, gaussians: Gaussians) -> Moments:
-        """Each component's moments, from the flat indices ``pairs`` into ``shares`` (C, n)."""
-        n_components, n_rows = shares.shape
-        bounds = pairs.searchsorted(np.arange(n_components + 1) * n_rows)
-        codes = np.repeat(np.arange(n_components), np.diff(bounds))
-        rows, weights = pairs - codes * n_rows, shares.take(pairs)
-        if not np.isnan(X.sum()):
-            return group_moments(self.kind, X, rows, bounds, weights)
-        table = Table(X[rows], codes, weights, n_components)
-        if not isinstance(gaussians, DenseGaussians):
-            return summarise(table, self.kind)
-        return expected_moments(table, self.kind, gaussians, np.arange(n_components))
+        length = max(4 * CHUNK_VALUES // (self.X.shape[1] + 4 * len(alive)), 2048)
+        run_chunks(expect, row_slices(len(self.X), length), add)
+        return tally.moments().regroup(alive, self.n_components), sum(
+            log_likelihoods
+        ) / self.weights.sum()
+
+    @cached_property
+    def _has_holes(self) -> bool:
+        return bool(np.isnan(self.X.min()))
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,8 @@ class Moments(ABC):
 
     @staticmethod
     @abstractmethod
-    def products(rows: Array, runs: list[Array]) -> Array:
-        """The scatter about zero of ``rows``, of which ``runs`` are views, one for each class."""
+    def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
+        """The scatter about zero of ``rows``, which it overwrites. ``members`` sums by class."""
 
     @staticmethod
     @abstractmethod
@@ -41,7 +41,7 @@ class Moments(ABC):
         """The same where each class has one row."""
 
     @staticmethod
-    def owner(classes: Any) -> Any:
+    def owner(classes: slice) -> slice:
         """The index of the scatter to which these classes add."""
         return classes
 
@@ -130,10 +130,15 @@ class FullMoments(Moments):
         return n_classes, n_features, n_features
 
     @staticmethod
-    def products(rows: Array, runs: list[Array]) -> Array:
-        result = np.empty((len(runs), rows.shape[1], rows.shape[1]))
-        for run, out in zip(runs, result):
-            np.dot(run.T, run, out=out)
+    def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
+        rows = _weighted(rows, weights)
+        if (codes[1:] < codes[:-1]).any():
+            order = codes.argsort(kind="stable")
+            rows, codes = rows.take(order, axis=0), codes.take(order)
+        result = np.empty((members.shape[0], rows.shape[1], rows.shape[1]))
+        starts = codes.searchsorted(np.arange(len(result), dtype=codes.dtype)).tolist()
+        for out, start, stop in zip(result, starts, [*starts[1:], len(rows)]):
+            np.dot(rows[start:stop].T, rows[start:stop], out=out)
         return result
 
     @staticmethod
@@ -160,16 +165,16 @@ class TiedMoments(Moments):
         return 1, n_features, n_features
 
     @staticmethod
-    def products(rows: Array, runs: list[Array]) -> Array:
-        return TiedMoments.outer(rows)
+    def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
+        return TiedMoments.outer(_weighted(rows, weights))
 
     @staticmethod
     def outer(rows: Array) -> Array:
         return np.dot(rows.T, rows)[None]
 
     @staticmethod
-    def owner(classes: Any) -> Any:
-        return 0 if isinstance(classes, int) else slice(None)
+    def owner(classes: slice) -> slice:
+        return slice(None)
 
     def per_scatter(self, values: Array) -> Array:
         return values.sum(axis=0, keepdims=True)
@@ -193,8 +198,10 @@ class DiagonalMoments(Moments):
         return n_classes, n_features
 
     @staticmethod
-    def products(rows: Array, runs: list[Array]) -> Array:
-        return np.array([np.einsum("ij,ij->j", run, run) for run in runs])
+    def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
+        if weights is not None:
+            rows[weights == 0] = 0.0  # or an overflow there would give NaN
+        return members @ np.square(rows, out=rows)
 
     @staticmethod
     def outer(rows: Array) -> Array:
@@ -231,6 +238,10 @@ KINDS: dict[str, type[Moments]] = {
     "tied": TiedMoments,
     "diag": DiagonalMoments,
 }
+
+
+def _weighted(rows: Array, weights: Array | None) -> Array:
+    return rows if weights is None else np.multiply(rows, np.sqrt(weights)[:, None], out=rows)
 
 
 def _divisor(weight: Array, rows: Array, lost_rows: Array | int) -> Array:

@@ -4,12 +4,11 @@ from itertools import combinations
 
 import numpy as np
 
-from .arrays import Array, centred
+from .arrays import Array, centred, has_holes
 from .covariance import DenseEstimate, Estimate
 from .frame import inverse_factors
 from .gaussians import DenseGaussians, dense_gaussians
 from .holes import conditionals
-from .summarise import has_holes
 
 
 def bhattacharyya(estimate: Estimate, amounts: Array) -> Array:

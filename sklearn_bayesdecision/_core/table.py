@@ -1,12 +1,12 @@
 """Labelled rows, as the statistics see them: in memory or spread over a cluster."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, gather
 
 R = TypeVar("R")
 
@@ -55,18 +55,17 @@ class Table:
         return change(self)
 
     def take(self, rows: Array | slice) -> "Table":
+        X = self.X[rows] if isinstance(rows, slice) else gather(self.X, rows)
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, X=self.X[rows], codes=self.codes[rows], weights=weights)
+        return Table(X, self.codes[rows], weights, self.n_classes)
 
-    def by_class(self, rows: slice = slice(0, None)) -> tuple[Array, Array]:
-        """The numbers of those ``rows`` that count, sorted by class, and each class's bounds."""
-        codes = self.codes[rows]
-        order = np.argsort(codes, kind="stable")
-        if self.weights is not None and not self.weights[rows].all():
-            order = order[self.weights[rows][order] > 0]
-        starts = np.searchsorted(codes.take(order), np.arange(self.n_classes, dtype=codes.dtype))
-        order += rows.start
-        return order, np.append(starts, len(order))
+    def by_class(self) -> tuple[Array, Array]:
+        """The numbers of the rows that count, sorted by class, and each class's bounds in them."""
+        order = np.argsort(self.codes, kind="stable")
+        if self.weights is not None and not self.weights.all():
+            order = order[self.weights[order] > 0]
+        classes = np.arange(self.n_classes + 1, dtype=self.codes.dtype)
+        return order, self.codes.take(order).searchsorted(classes)
 
     def class_totals(self) -> Array:
         """Each class's count of rows with a non-zero weight, and its weight: shape (2, K)."""

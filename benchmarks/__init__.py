@@ -1,0 +1,1 @@
+"""Timings and accuracy beside other libraries. Run ``python -m benchmarks --help``."""

@@ -108,7 +108,7 @@ class LeastSquaresLinearClassifier(StreamingClassifier, public=True):
         self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
     ) -> Moments:
         rows = sample.rows(classes, as_numbers)
-        moments = summarise(rows, KINDS[settings["kind"]])
+        moments = summarise(rows, KINDS[settings["kind"]], earlier)
         if moments.count.sum() < rows.n_rows:
             raise ValueError(_NO_HOLES)
         moments = moments if earlier is None else earlier.merge(moments)

@@ -85,12 +85,12 @@ class StreamingClassifier(ScoringClassifier):
         settings, fitted = self._checked_settings(), self.__sklearn_is_fitted__()
         sample = read_sample(self, X, y, sample_weight, reset=not fitted)
         seen = class_union(self.classes_, sample.classes) if fitted else sample.classes
-        if classes is not None or self._classes_are_declared:
-            declared = self.classes_ if classes is None else read_labels(classes).classes
-            if len(class_union(declared, seen)) > len(declared):
-                unknown = np.setdiff1d(seen, declared).tolist()
-                raise ValueError(f"The labels {unknown} are not in classes={declared.tolist()}.")
-            seen, self._classes_are_declared = declared, True
+        if self._classes_are_declared and (
+            classes is None or np.array_equal(classes, self.classes_)
+        ):
+            seen = _declared(self.classes_, seen)
+        elif classes is not None:
+            seen, self._classes_are_declared = _declared(read_labels(classes).classes, seen), True
             class_priors(settings.get("priors"), seen, np.ones(len(seen)))
         if not len(seen):
             require_two_classes(seen, type(self).__name__)
@@ -138,6 +138,13 @@ class StreamingClassifier(ScoringClassifier):
         if len(classes) == len(self.classes_):
             return statistics
         return statistics.regroup(classes.searchsorted(self.classes_), len(classes))
+
+
+def _declared(classes: Array, seen: Array) -> Array:
+    if seen is not classes and len(class_union(classes, seen)) > len(classes):
+        unknown = np.setdiff1d(seen, classes).tolist()
+        raise ValueError(f"The labels {unknown} are not in classes={classes.tolist()}.")
+    return classes
 
 
 def seen_features(model: Any) -> dict[str, Any]:

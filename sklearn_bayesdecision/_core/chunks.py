@@ -44,17 +44,6 @@ def run_chunks(
         with_serial_blas(_Run(work, tasks, collect).on_threads)
 
 
-def fold_chunks(work: Callable[[T], R], tasks: Sequence[T], merge: Callable[[R, R], R]) -> R:
-    """Merge the results of ``work`` over one or more tasks, from left to right."""
-    total: list[R] = []
-
-    def collect(result: R) -> None:
-        total.append(merge(total.pop(), result) if total else result)
-
-    run_chunks(work, tasks, collect)
-    return total[0]
-
-
 def map_chunks(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     results: list[R] = []
     run_chunks(work, tasks, results.append)
@@ -63,7 +52,8 @@ def map_chunks(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
 
 def serially(work: Callable[[], R]) -> R:
     """Call ``work`` under the runner's conditions; it may start threaded runs of its own."""
-    return map_chunks(lambda _: work(), [None])[0]
+    with np.errstate(all="ignore"):
+        return with_serial_blas(lambda _: work())
 
 
 def map_rows(

@@ -23,7 +23,7 @@ def moments_with_holes(
     rows: Rows, kind: type[Moments], earlier: Moments | None = None
 ) -> tuple[Moments, bool]:
     """The expected moments of ``rows`` merged with ``earlier`` ones, and whether EM converged."""
-    complete = summarise(rows, kind)
+    complete = summarise(rows, kind, earlier)
     known = complete if earlier is None else earlier.merge(complete)
     refuse_unsquarable(known)
     if complete.count.sum() == rows.n_rows:

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array, gather, log, spread_out
+from .arrays import Array, log, spread_out
 from .chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
 from .covariance import Estimate, estimate
-from .gaussians import DenseGaussians
+from .gaussians import DenseGaussians, Gaussians
 from .imputation import expected_part
 from .kmeans import cluster, thinned
-from .moments import Moments
+from .moments import DiagonalMoments, Moments
 from .posterior import log_sum_exp
 from .summarise import summarise
 from .table import Table
@@ -98,7 +98,12 @@ class ClassEM:
         gaussians = current.gaussians(amounts)
         log_shares = np.log(current.moments.weight / current.moments.weight.sum())[:, None]
 
-        tally, log_likelihoods = Tally(self.kind, gaussians.means), []
+        # Squares about one origin serve all diagonal components in a single product.
+        at_once = self.kind is DiagonalMoments and not self._has_holes
+        origin = (
+            np.tile(self.classes.means[self.k], (len(alive), 1)) if at_once else gaussians.means
+        )
+        tally, log_likelihoods = Tally(self.kind, origin), []
 
         def expect(piece: slice) -> tuple[list[Part], float]:
             X, weights = self.X[piece], self.weights[piece]
@@ -108,33 +113,38 @@ class ClassEM:
             shares -= top
             np.exp(shares, out=shares)
             total = shares.sum(axis=0)
+            log_likelihood = weights @ (top + np.log(total))
             counted = shares > _NEGLIGIBLE
             shares *= weights / total
-            parts = []
-            for c in np.flatnonzero(counted.any(axis=1)).tolist():
-                rows = np.flatnonzero(counted[c])
-                own = Table(
-                    gather(X, rows),
-                    np.full(len(rows), c, np.uint16),
-                    shares[c].take(rows),
-                    len(alive),
+            if at_once:
+                return [tally.shared_part(X, shares)], log_likelihood
+            parts = [
+                self._component_part(
+                    tally,
+                    gaussians,
+                    c,
+                    Table(X, np.full(len(X), c, np.uint16), own, len(alive)).take(rows),
                 )
-                if self._has_holes and isinstance(gaussians, DenseGaussians):
-                    parts.append(expected_part(tally, own, gaussians, c))
-                else:
-                    parts.append(tally.part(own.X, own.codes, own.weights))
-            return parts, weights @ (top + np.log(total))
+                for c, own in enumerate(shares)
+                if len(rows := np.flatnonzero(counted[c]))
+            ]
+            return parts, log_likelihood
 
         def add(result: tuple[list[Part], float]) -> None:
             for part in result[0]:
                 tally.add(part)
             log_likelihoods.append(result[1])
 
-        length = max(4 * CHUNK_VALUES // (self.X.shape[1] + 4 * len(alive)), 2048)
+        length = max(2 * CHUNK_VALUES // (self.X.shape[1] + 4 * len(alive)), 2048)
         run_chunks(expect, row_slices(len(self.X), length), add)
         return tally.moments().regroup(alive, self.n_components), sum(
             log_likelihoods
         ) / self.weights.sum()
+
+    def _component_part(self, tally: Tally, gaussians: Gaussians, c: int, rows: Table) -> Part:
+        if self._has_holes and isinstance(gaussians, DenseGaussians):
+            return expected_part(tally, rows, gaussians, c)
+        return tally.part(rows.X, rows.codes, rows.weights)
 
     @cached_property
     def _has_holes(self) -> bool:

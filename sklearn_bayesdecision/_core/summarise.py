@@ -21,10 +21,16 @@ _MOST_CANCELLATION = 16**2
 _COPIES_OF_SCATTER = 6
 
 
-def summarise(rows: Rows, kind: type[Moments]) -> Moments:
-    """The moments of the rows. Those with a full or tied scatter leave out rows with holes."""
+def summarise(rows: Rows, kind: type[Moments], near: Moments | None = None) -> Moments:
+    """The moments of the rows. Those with a full or tied scatter leave out rows with holes.
+
+    The moments of similar rows, as ``near``, save the search for origins.
+    """
     require_memory_for_moments(kind, rows.n_classes, rows.n_features)
-    return rows.reduce(lambda table: serially(partial(_summarise_table, table, kind)), kind.merge)
+    origin = near.means if near is not None and near.observed.all() else None
+    return rows.reduce(
+        lambda table: serially(partial(_summarise_table, table, kind, origin)), kind.merge
+    )
 
 
 def require_memory_for_moments(kind: type[Moments], n_gaussians: int, n_features: int) -> None:
@@ -35,7 +41,7 @@ def require_memory_for_moments(kind: type[Moments], n_gaussians: int, n_features
     )
 
 
-def _summarise_table(table: Table, kind: type[Moments]) -> Moments:
+def _summarise_table(table: Table, kind: type[Moments], origin: Array | None) -> Moments:
     pieces = _pieces(table, kind)
 
     def summed_about(origin: Array) -> Moments:
@@ -48,7 +54,7 @@ def _summarise_table(table: Table, kind: type[Moments]) -> Moments:
         run_chunks(part, pieces, tally.add)
         return tally.moments()
 
-    moments = summed_about(_origins(table))
+    moments = summed_about(_origins(table) if origin is None else origin)
     cancelled = moments.per_scatter(moments.shift**2 * moments.observed)
     if (cancelled > _MOST_CANCELLATION * moments.squares).any():
         return summed_about(moments.origin + moments.shift)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from .arrays import Array, ratio, refuse_infinity
+from .arrays import Array, centred, ratio, refuse_infinity
 from .moments import DiagonalMoments, Moments
 
 # Up to this many classes, summing by a dense one-hot product beats a sparse one.
@@ -67,6 +67,13 @@ class Tally:
             sums,
             products,
         )
+
+    def shared_part(self, X: Array, members: Array) -> Part:
+        """For complete rows that count for ``members`` (K, n) in diagonal scatters of one origin."""
+        deviations, weight = centred(X, self.origin[0]), members.sum(axis=1)
+        sums = members @ deviations
+        squares = members @ np.square(deviations, out=deviations)
+        return Part(slice(None), weight, weight, weight[:, None], sums, squares)
 
     def add(self, part: Part) -> None:
         self.count[part.classes] += part.count

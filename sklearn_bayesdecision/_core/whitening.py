@@ -12,7 +12,8 @@ class Whitening:
     def __init__(self, maps: Array) -> None:
         self.n_maps, rank, size = maps.shape
         self.bands = []
-        for rows in row_slices(rank, band_height(size)):
+        # Thin bands skip more zeros; thick ones keep the products efficient.
+        for rows in row_slices(rank, max(16, min(size // 8, 256 // self.n_maps))):
             band = maps[:, rows]
             used = np.trim_zeros(band.any(axis=(0, 1)), "b").size
             # The last band takes every input, so that a NaN anywhere shows in the result.
@@ -29,8 +30,3 @@ class Whitening:
             total = squares if total is None else np.add(total, squares, out=total)
         assert total is not None
         return total
-
-
-def band_height(size: int) -> int:
-    """Thin bands skip more zeros; thick ones keep the products efficient."""
-    return max(16, size // 8)

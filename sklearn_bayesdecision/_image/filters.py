@@ -21,7 +21,7 @@ def correlate(
         np.matmul(band, planes[..., inputs, :], out=down[..., rows, :])
     result = np.empty((*planes.shape[:-2], *shape))
     for columns, band, inputs in _bands(kernels[1], before[1], planes.shape[-1], shape[1]):
-        np.matmul(down[..., inputs], band.T, out=result[..., columns])
+        np.matmul(down[..., inputs], np.ascontiguousarray(band.T), out=result[..., columns])
     return result
 
 

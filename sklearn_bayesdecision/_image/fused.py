@@ -13,14 +13,14 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from .._classifiers.least_squares import LinearRule
 from .._core.arrays import EPS, Array, spread_out
-from .._core.chunks import row_slices
 from .._core.gaussians import Affine, DenseGaussians, LinearGaussians, affine_maps
 from .._core.mixture import Mixtures
-from .._core.whitening import Whitening, band_height
+from .._core.whitening import Whitening
 from .blocks import block_view
 
 # Pixels so large that rounding could move a score by more go the unfused way.
 _ACCURACY = 1e-9
+_BAND = 24
 
 
 def fused_scorer(rule: Any, front: Array, patch_size: tuple[int, int], order: str) -> "FusedScorer":
@@ -143,7 +143,8 @@ class _TwoGaussians(FusedScorer):
         self._constant = form[0, 0] + model.log_norms[1] - model.log_norms[0]
         self._linear = 2 * form[0, 1:]
         triangle = (np.tril(form) + np.tril(form, -1))[1:, 1:]
-        bands = row_slices(len(lift), band_height(len(lift)))
+        height = max(_BAND, len(lift) // 8)
+        bands = [slice(start, start + height) for start in range(0, len(lift), height)]
         self._bands = [(rows, triangle[rows, : rows.stop].copy()) for rows in bands]
         size = max(np.linalg.norm(forms[:, 1:, 1:]), 1e-180)
         self.max_peak = (

@@ -21,7 +21,7 @@ from .dct import ZigZagDCT, dct_matrix
 from .fused import FusedScorer, fused_scorer
 
 GAUSSIAN_MODELS = GaussianBayes, GaussianBayesCV, GaussianMixtureBayes
-_STRIP_WIDTH = 256
+_STRIP_WIDTH = 512
 # Past this many values in a block, a fused scorer's own d x d matrices outweigh what it saves.
 _LARGEST_FUSED = 4096
 
@@ -78,7 +78,7 @@ class BlockScorer:
             centred = pixels - fused.levels
             if max(centred.max(), -centred.min()) < fused.max_peak:
                 return self._by_pieces(
-                    fused, centred, len(self.classes), 2 * CHUNK_VALUES // fused.scratch
+                    fused, centred, len(self.classes), 4 * CHUNK_VALUES // fused.scratch
                 )
         return self._by_rows(lambda rows: self._ask(rows, method), pixels, len(self.classes))
 

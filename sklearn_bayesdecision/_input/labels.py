@@ -18,6 +18,8 @@ class Labels(NamedTuple):
 
     def among(self, classes: Array) -> "Labels":
         """The same labels, coded by a sorted superset of their classes."""
+        if len(classes) == len(self.classes):
+            return self._replace(classes=classes)
         positions = classes.searchsorted(self.classes) if len(self.classes) else np.zeros(1, int)
         codes = recode(self.codes, positions).astype(code_type(len(classes)), copy=False)
         return Labels(classes, codes, self.weights)

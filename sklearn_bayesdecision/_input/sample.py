@@ -32,7 +32,7 @@ class MemorySample:
         return summarise(self.schema)
 
     def rows(self, classes: Array, convert: Callable[[Any], Array]) -> Table:
-        labels = self.labels if classes is self.classes else self.labels.among(classes)
+        labels = self.labels.among(classes)
         return Table(convert(self.schema), labels.codes, labels.weights, len(classes))
 
 

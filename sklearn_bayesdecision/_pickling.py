@@ -30,9 +30,7 @@ class Picklable:
             cls.__module__ = PACKAGE
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_model"}
-        if "_statistics" in state:
-            state["_statistics"] = _to_plain(state["_statistics"])
+        state = {name: _to_plain(value) for name, value in vars(self).items() if name != "_model"}
         return {**state, "_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -42,20 +40,26 @@ class Picklable:
                 f"This {type(self).__name__} was pickled in format {found} by a newer release of "
                 f"sklearn-bayesdecision; this one reads up to format {FORMAT}. Upgrade to load it."
             )
-        if "_statistics" in state:
-            state["_statistics"] = _from_plain(state["_statistics"])
-        vars(self).update(state)
+        vars(self).update({name: _from_plain(value) for name, value in state.items()})
 
 
 def _to_plain(value: Any) -> Any:
+    if type(value) is dict:  # as two lists, since skops cannot save keys such as those of costs
+        return {
+            "_record": "mapping",
+            "keys": list(value),
+            "values": list(map(_to_plain, value.values())),
+        }
     if type(value) not in _NAMES:
         return value
     contents = {field.name: _to_plain(getattr(value, field.name)) for field in fields(value)}
-    return {"record": _NAMES[type(value)], **contents}
+    return {"_record": _NAMES[type(value)], **contents}
 
 
 def _from_plain(value: Any) -> Any:
-    if not isinstance(value, dict):
+    if type(value) is not dict:
         return value
-    contents = {name: _from_plain(item) for name, item in value.items() if name != "record"}
-    return _RECORDS[value["record"]](**contents)
+    if value["_record"] == "mapping":
+        return dict(zip(value["keys"], map(_from_plain, value["values"])))
+    contents = {name: _from_plain(item) for name, item in value.items() if name != "_record"}
+    return _RECORDS[value["_record"]](**contents)

@@ -128,7 +128,12 @@ class Fold:
     def _likelihoods(self, fitted: Estimate, amounts: Array) -> Any:
         """For each row of ``amounts``, the test rows' scores (K, n), or None if singular."""
         X = self.test.X
-        if isinstance(fitted, DenseEstimate) and len(fitted.standard) > 1 and len(amounts) > 1:
+        if (
+            isinstance(fitted, DenseEstimate)
+            and len(fitted.standard) > 1
+            and len(amounts) > 1
+            and fitted.frame.rank
+        ):
             score, chunk_rows = path_scorer(fitted, amounts)
             path = map_rows(score, X, chunk_rows, rows_first=False)
             if np.isfinite(path.sum()):

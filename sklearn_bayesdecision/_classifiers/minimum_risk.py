@@ -1,18 +1,19 @@
 """Costs, deployment priors and a reject option around any probabilistic classifier."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, atomic, fitted_priors
-from .._core.arrays import Array, ratio
+from .._core.arrays import Array, ratio, spread_out
 from .._core.chunks import CHUNK_VALUES, map_rows
 from .._decision import cost_matrix, least_cost
 from .._input.labels import class_index, read_labels, require_two_classes, with_extra_label
@@ -55,6 +56,9 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator, publ
     >>> model.estimator_.predict([[2]]).tolist(), model.predict([[2]]).tolist()
     (['well'], ['ill'])
     """
+
+    # The training frequencies may need the weights, whether or not the estimator does.
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
 
     def __init__(
         self,
@@ -114,7 +118,7 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator, publ
             raise ValueError("reject_cost needs a reject_label, for predict to return.")
         refuse_dask(X, type(self).__name__)
         priors = checked_priors(self.priors)
-        labels = read_labels(y, sample_weight)
+        read_labels(y, sample_weight)
         if sample_weight is not None:
             fit_params["sample_weight"] = sample_weight
         if get_config()["enable_metadata_routing"]:
@@ -130,11 +134,10 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator, publ
 
         trained = fitted_priors(self.estimator_)
         if trained is None:
-            trained = np.zeros(len(self.classes_))
-            positions = [
-                class_index(c, self.classes_, "The label") for c in labels.classes.tolist()
-            ]
-            trained[positions] = np.bincount(labels.codes, labels.weights if fit_params else None)
+            frozen = isinstance(self.estimator, FrozenEstimator)
+            trained = self._frequencies(
+                y, sample_weight if frozen else fit_params.get("sample_weight")
+            )
         self.priors_ = class_priors(priors, self.classes_, np.asarray(trained))
         if (lost := (self.priors_ > 0) & (trained == 0)).any():
             raise ValueError(
@@ -144,6 +147,11 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator, publ
             None if priors is None else ratio(self.priors_, trained / trained.sum())
         )
         return self
+
+    def _frequencies(self, y: ArrayLike, sample_weight: Any) -> Array:
+        classes, codes, weights = read_labels(y, sample_weight)
+        positions = [class_index(label, self.classes_, "The label") for label in classes.tolist()]
+        return spread_out(np.bincount(codes, weights), np.array(positions), len(self.classes_))
 
     @property
     def n_features_in_(self) -> int:

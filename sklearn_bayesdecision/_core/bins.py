@@ -105,7 +105,7 @@ def lay_out(rows: Rows, columns: Columns, n_bins: int | None, bin_range: Array |
 
 
 def _spread(rows: Rows, columns: Columns, summary: Summary) -> Array:
-    """The interquartile range or, where one value fills it, the span of the others about it."""
+    """The interquartile range or, where one value fills it, the others' median distance."""
     spread = summary.third - summary.first
     peaked = (spread == 0) & (summary.high > summary.low)
     which = peaked.any(axis=0)
@@ -118,7 +118,7 @@ def _spread(rows: Rows, columns: Columns, summary: Summary) -> Array:
         others = five_numbers(
             rows, replace(columns, numbers=columns.numbers[which], change=distances)
         )
-        spread[peaked] = 2 * others.median[peaked[:, which]]
+        spread[peaked] = others.median[peaked[:, which]]
     return spread
 
 

@@ -52,6 +52,8 @@ def map_chunks(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
 
 def serially(work: Callable[[], R]) -> R:
     """Call ``work`` under the runner's conditions; it may start threaded runs of its own."""
+    if getattr(_this_thread, "is_worker", False):
+        return work()
     with np.errstate(all="ignore"):
         return with_serial_blas(lambda _: work())
 

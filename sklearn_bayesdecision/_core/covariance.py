@@ -63,6 +63,15 @@ class Estimate(ABC):
         self.standard += self.floor
         self._find_span(pooled)
 
+    @property
+    def variances(self) -> Array:
+        """Before shrinkage, in the data's units: shape (G, d)."""
+        return self._in_units(self._variances(self.standard))
+
+    def _in_units(self, variances: Array) -> Array:
+        active = self.frame.active
+        return spread_out(variances.T, active, len(active)).T * self.frame.scale**2
+
     def amounts(self, shrinkage: str | float) -> Array:
         """How far each covariance moves to its target."""
         if shrinkage == "oas":
@@ -156,8 +165,7 @@ class DiagonalEstimate(Estimate):
         return DiagonalGaussians(self.means, self.covariances(amounts), self.frame)
 
     def covariances(self, amounts: Array) -> Array:
-        active = self.frame.active
-        return spread_out(self.shrunk(amounts).T, active, len(active)).T * self.frame.scale**2
+        return self._in_units(self.shrunk(amounts))
 
     def _variances(self, covariances: Array) -> Array:
         return covariances

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, centred, ratio, refuse_infinity, take_rows, working_order
+from .arrays import Array, centred, refuse_infinity, take_rows, working_order
 from .chunks import CHUNK_VALUES
 from .frame import Frame
 from .holes import conditionals
@@ -108,9 +108,10 @@ def _bad_rows(X: Array, results: Array) -> tuple[Array, Array]:
 
 
 def _sharpest_centre(means: Array, precisions: Array) -> Array:
-    """A centre that lies nearest to the classes that are narrowest in each column."""
-    weights = ratio(precisions, precisions.max(axis=0))
-    return means[0] + ratio((weights * (means - means[0])).sum(axis=0), weights.sum(axis=0))
+    """In each column, the median of the means, with the narrowest classes weighing most."""
+    order, columns = means.argsort(axis=0), np.arange(means.shape[1])
+    weights = np.sqrt(precisions[order, columns]).cumsum(axis=0)
+    return means[order[(weights >= weights[-1] / 2).argmax(axis=0), columns], columns]
 
 
 def dense_gaussians(means: Array, inverse_factors: Array, frame: Frame) -> "DenseGaussians":

@@ -233,6 +233,7 @@ def _log_densities(histograms: Histograms, bins: Bins, alpha: float) -> Array:
         extent = upper - bins.lower.min(axis=0, where=laid_out, initial=np.inf)
         evenly = -np.log(np.where(laid_out.any(axis=0), extent, 1.0))
         table[..., :-1] = np.where(laid_out[..., None], table[..., :-1], evenly[:, None])
-    if not alpha:  # a bin that is empty in every class favours none
-        table[:, np.isneginf(table).all(axis=0)] = 0.0
+    if not alpha:  # a bin that all classes have, and leave empty, favours none
+        alike = (bins.lower == bins.lower[0]) & (bins.width == bins.width[0])
+        table[:, np.isneginf(table).all(axis=0) & alike.all(axis=0)[:, None]] = 0.0
     return table

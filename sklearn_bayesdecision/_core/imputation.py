@@ -16,7 +16,7 @@ from .table import Rows, Table
 from .tally import Part, Tally
 
 MAX_STEPS = 1000
-_TOLERANCE = 1e-5  # of a step in the parameters, in standard deviations
+_TOLERANCE = 1e-6  # of a step in the parameters, in standard deviations
 
 
 def moments_with_holes(
@@ -80,7 +80,8 @@ def _mean_filled(holed: Rows, known: Moments) -> Moments:
 
 def _step_size(gaussians: DenseGaussians, old_means: Array, old_covariances: Array) -> float:
     whiteners = gaussians.whiteners
-    means = whiteners @ (gaussians.means - old_means)[:, :, None]
+    moved = gaussians.means - old_means
+    means = whiteners @ np.where(abs(moved) > 4 * EPS * abs(old_means), moved, 0.0)[:, :, None]
     covariances = whiteners @ old_covariances @ whiteners.swapaxes(1, 2) - np.eye(means.shape[1])
     return max(abs(means).max(initial=0), abs(covariances).max(initial=0))
 

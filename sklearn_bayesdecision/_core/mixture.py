@@ -91,7 +91,11 @@ class ClassEM:
         picks, weights = thinned(np.concatenate(positions).argsort(), self.weights, size)
         sample = filled(self.X[picks])
         labels = cluster((sample - mean) / frame.scale, weights, self.n_components, rng)
-        return summarise(Table(sample, labels, weights, self.n_components), self.kind)
+        start = summarise(Table(sample, labels, weights, self.n_components), self.kind)
+        if self._has_holes:  # a hole filled with the mean still has the class's variance
+            holes = np.eye(self.n_components)[:, labels] * weights @ np.isnan(self.X[picks])
+            start.squares[...] += start.per_scatter(holes) * self.classes.variances[self.k]
+        return start
 
     def _step(self, components: Moments) -> tuple[Moments, float]:
         alive, current, amounts = self._estimate(components)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._base import atomic
-from .._core.arrays import Array
+from .._core.arrays import EPS, Array
 from .._core.chunks import CHUNK_VALUES, map_rows
 from .._input.parameters import integer
 from .._input.tables import read_finite_table, read_table, refuse_non_finite
@@ -17,7 +17,8 @@ from .stateless import StatelessTransformer
 class DominantCoefficient(StatelessTransformer, public=True):
     """The 0-based index of each row's ``rank``-th largest magnitude.
 
-    Of equal magnitudes, the first counts as larger. It learns nothing, and works without ``fit``.
+    Of magnitudes that are equal, to the rounding of the row's largest, the last counts as larger.
+    It learns nothing, and works without ``fit``.
 
     Parameters
     ----------
@@ -28,7 +29,7 @@ class DominantCoefficient(StatelessTransformer, public=True):
     --------
     >>> from sklearn_bayesdecision import DominantCoefficient
     >>> DominantCoefficient().transform([[9, 1, -5, 2], [9, 3, 0, 3]]).tolist()
-    [[2], [1]]
+    [[2], [3]]
     """
 
     def __init__(self, rank: int = 2) -> None:
@@ -75,13 +76,16 @@ class DominantCoefficient(StatelessTransformer, public=True):
         rank = self._checked_rank(table)
 
         def find(rows: Array) -> Array:
-            magnitudes = np.abs(rows, dtype=np.float64, order="C")
-            every, index = np.arange(len(rows)), magnitudes.argmax(axis=1)
-            refuse_non_finite(magnitudes[every, index], type(self).__name__)
-            for _ in range(rank - 1):
-                magnitudes[every, index] = -1.0
-                index = magnitudes.argmax(axis=1)
-            return index[None]
+            backwards = np.abs(rows[:, ::-1], dtype=np.float64, order="C")
+            every = np.arange(len(rows))
+            top = backwards[every, backwards.argmax(axis=1)]
+            refuse_non_finite(top, type(self).__name__)
+            rounding = 16 * EPS * top
+            for _ in range(rank):
+                index = (backwards >= (top - rounding)[:, None]).argmax(axis=1)
+                backwards[every, index] = -np.inf
+                top = backwards[every, backwards.argmax(axis=1)]
+            return rows.shape[1] - 1 - index[None]
 
         return map_rows(find, table, CHUNK_VALUES // table.shape[1] + 1)
 

@@ -30,8 +30,9 @@ def read_labels(y: Any, sample_weight: Any = None, n_rows: int | None = None) ->
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     refuse_dask(y, "A fit on an in-memory X")
     is_list = isinstance(y, list | tuple)
-    if is_list and np.asarray(y[:1]).dtype.kind == "U":
-        y = np.asarray(y, dtype=object)  # or numpy would turn NaN into the label "nan"
+    if is_list:  # among text, numpy would turn NaN into the label "nan", and 1 into "1"
+        array = np.asarray(y)
+        y = np.asarray(y, dtype=object) if array.dtype.kind == "U" else array
     if getattr(y, "ndim", None) != 1 or np.ma.is_masked(y):
         y = np.asarray(unmasked(y))
         y = y if y.ndim == 1 else column_or_1d(y, warn=True)

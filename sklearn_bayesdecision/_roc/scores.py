@@ -22,11 +22,7 @@ def class_scores(model: Any, X: Any, labels: Array) -> Array:
     has_margins = hasattr(model, "decision_function")
     if hasattr(model, "predict_proba") and not (has_margins and len(known) == 2):
         logs = log_posteriors(model, X)
-        columns = {
-            label: logs[k] - log_sum_exp(np.delete(logs, k, axis=0))
-            for k, label in enumerate(known)
-            if label in labels
-        }
+        columns = {label: _log_odds(logs, k) for k, label in enumerate(known) if label in labels}
     elif has_margins:
         margins = np.asarray(model.decision_function(X), dtype=np.float64).T
         columns = dict(zip(known, margins if margins.ndim == 2 else (-margins, margins)))
@@ -35,3 +31,11 @@ def class_scores(model: Any, X: Any, labels: Array) -> Array:
     if unknown := [label for label in labels.tolist() if label not in columns]:
         raise ValueError(f"The estimator was trained without the classes {unknown}.")
     return np.column_stack([columns[label] for label in labels.tolist()])
+
+
+def _log_odds(logs: Array, k: int) -> Array:
+    """Equal posteriors stay tied; only near 1, where they lose digits, are the others summed."""
+    rest = log(-np.expm1(np.minimum(logs[k], 0.0)))
+    sure = logs[k] > -1e-4
+    rest[sure] = log_sum_exp(np.delete(logs[:, sure], k, axis=0))
+    return logs[k] - rest

@@ -111,6 +111,8 @@ class ROCTransformer(TransformerMixin, Estimator, public=True):
         self
         """
         self._output = option("output", self.output, ["rates", "decisions"])
+        if isinstance(self.cv, str):
+            raise ValueError(f"cv must be a number of folds, a splitter or None; got {self.cv!r}.")
         has_model = self.estimator is not None
         X = (checked_table if has_model else read_finite_table)(self, X, reset=True)
         labels = read_labels(y, None, len(X))
@@ -195,7 +197,9 @@ class ROCTransformer(TransformerMixin, Estimator, public=True):
             scores = read_finite_table(self, X, reset=False)
         else:
             scores = self._scores(self.estimator_, checked_table(self, X, reset=False))
-            scores = scores + _SCORE_ROUNDING * np.clip(abs(scores), 1, 1e300)
+            slack = _SCORE_ROUNDING * np.clip(abs(scores), 1, 1e300)
+            # A row must pass its own score as a threshold, and as a threshold let itself pass.
+            scores = scores + slack if self._output == "decisions" else scores - slack
         if self._output == "decisions":
             require_memory(
                 9 * len(scores) * self.thresholds_.size, "The decisions", "Use fewer thresholds."

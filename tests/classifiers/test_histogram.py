@@ -1,0 +1,153 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+from sklearn.naive_bayes import CategoricalNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer
+
+from sklearn_bayesdecision import HistogramNaiveBayes
+
+from ..reference import blobs
+
+each_layout = pytest.mark.parametrize("binning", ["shared", "per_class"])
+
+
+@pytest.mark.parametrize("shape", [(300, 4, 3), (60_000, 5, 2), (5000, 150, 4)])
+def test_agrees_with_binned_categorical_naive_bayes(shape):
+    X, y = blobs(*shape)
+    bins = KBinsDiscretizer(7, encode="ordinal", strategy="uniform")
+    peer = make_pipeline(bins, CategoricalNB(alpha=0.5)).fit(X, y)
+    ours = HistogramNaiveBayes(7, alpha=0.5).fit(X, y)
+    assert_allclose(ours.predict_proba(1.5 * X), peer.predict_proba(1.5 * X), atol=1e-10)
+
+
+def test_automatic_bins_are_numpys_freedman_diaconis():
+    X, y = blobs(1001)
+    model = HistogramNaiveBayes().fit(X, y)
+    for j, column in enumerate(X.T):
+        edges = np.histogram_bin_edges(column, "fd")
+        assert_allclose(model.binning_[:, j], [[edges[0], edges[1] - edges[0]]] * 3)
+        counts = np.histogram(column[y == 1], edges)[0]
+        assert_array_equal(
+            model.histograms_[1, j], np.pad(counts, (0, model.histograms_.shape[2] - len(counts)))
+        )
+
+
+def test_per_class_bins_are_densities_with_a_common_floor():
+    X, y = blobs(200, 1, 2)
+    X[y == 0] /= 50
+    model = HistogramNaiveBayes(6, binning="per_class").fit(X, y)
+    floors = []
+    for k in (0, 1):
+        counts, edges = np.histogram(X[y == k], 6)
+        mass = 106 * (edges[1] - edges[0])
+        inside = (edges[:-1, None] + edges[1:, None]) / 2
+        assert_allclose(np.exp(model.class_log_likelihood(inside)[:, k]), (counts + 1) / mass)
+        assert_allclose(
+            np.exp(model.class_log_likelihood(edges[[0, -1], None])[:, k]),
+            (counts[[0, -1]] + 1) / mass,
+        )
+        floors.append(1 / mass)
+    assert_allclose(np.exp(model.class_log_likelihood([[1e3]])), min(floors))
+
+
+@pytest.mark.parametrize("options", [{}, {"bins": 10}, {"binning": "per_class"}])
+@pytest.mark.parametrize("n_zeros", [0, 200])
+def test_the_bulk_is_resolved_beside_an_outlier_or_a_spike(options, n_zeros):
+    bulk = np.r_[np.linspace(0.9, 0.97, 15), np.linspace(1.03, 1.1, 15)] - 0.8 * bool(n_zeros)
+    X = np.r_[bulk, 1e15, np.zeros(n_zeros)][:, None]
+    y = np.r_[np.repeat([0, 1], 15), 1, np.arange(n_zeros) % 2]
+    model = HistogramNaiveBayes(**options).fit(X, y)
+    assert model.histograms_.shape[2] <= 512
+    assert model.score(X[:30], y[:30]) > 0.9
+
+
+def test_small_far_classes_stay_apart():
+    y = np.repeat([0, 1, 2], [900, 50, 50])
+    X = np.random.default_rng(0).normal(15 * y)[:, None]
+    assert_array_equal(HistogramNaiveBayes().fit(X, y).predict([[0], [15], [30]]), [0, 1, 2])
+
+
+@each_layout
+def test_categories_agree_with_scikit_learn(binning):
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 3, 500)
+    X = rng.binomial([3, 5], (y[:, None] + 1) / 4)
+    ours = HistogramNaiveBayes(categorical_features="all", binning=binning).fit(10 * X - 7, y)
+    assert_allclose(
+        ours.predict_log_proba(10 * X - 7), CategoricalNB().fit(X, y).predict_log_proba(X)
+    )
+    assert_allclose(ours.predict_proba([[99, 0.5]])[0], ours.priors_)
+
+
+def _mixed():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 200)
+    colour = np.array(["red", "green", "blue", None])[rng.binomial(3, 0.3 + 0.4 * y)]
+    columns = {
+        "size": rng.normal(y),
+        "colour": colour.tolist(),
+        "flag": rng.random(200) < 0.3 + 0.4 * y,
+    }
+    return columns, y
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pd.DataFrame,
+        pl.DataFrame,
+        lambda c: pd.DataFrame(c).astype({"colour": "category"}),
+        lambda c: pd.DataFrame(c).astype(object),
+        lambda c: pd.DataFrame(c).convert_dtypes(),
+        lambda c: pd.DataFrame(c).convert_dtypes(dtype_backend="pyarrow"),
+        lambda c: pl.DataFrame(c).cast({"colour": pl.Categorical}),
+    ],
+)
+def test_text_beside_numbers(make):
+    columns, y = _mixed()
+    codes = [{"blue": 0, "green": 1, "red": 2, None: np.nan}[c] for c in columns["colour"]]
+    numbers = np.c_[columns["size"], codes, columns["flag"]]
+    expected = (
+        HistogramNaiveBayes(categorical_features=[1, -1]).fit(numbers, y).predict_proba(numbers)
+    )
+    model = HistogramNaiveBayes().fit(make(columns), y)
+    assert_allclose(model.predict_proba(make(columns)), expected)
+    assert model.categories_[0] is None
+    assert model.categories_[1].tolist() == ["blue", "green", "red"]
+    unseen, missing = ({**columns, "colour": [value] * 199 + ["red"]} for value in ("pink", None))
+    assert_allclose(model.predict_proba(make(unseen)), model.predict_proba(make(missing)))
+
+
+def test_categorical_features_by_name_index_or_mask():
+    columns, y = _mixed()
+    frame = pd.DataFrame(columns)
+    expected = HistogramNaiveBayes().fit(frame, y).predict_proba(frame)
+    for features in (["flag", "colour"], [1, 2], [False, True, True]):
+        model = HistogramNaiveBayes(categorical_features=features).fit(frame, y)
+        assert_allclose(model.predict_proba(frame), expected)
+    for features, cause in [(["nope"], "nope"), ([3], "indices"), ([True], "mask"), ([], "colour")]:
+        with pytest.raises(ValueError, match=cause):
+            HistogramNaiveBayes(categorical_features=features).fit(frame, y)
+
+
+@each_layout
+def test_without_smoothing_an_impossible_row_gets_the_priors(binning):
+    model = HistogramNaiveBayes(2, alpha=0, binning=binning).fit(
+        [[0, 0], [0, 0], [1, 1]], [0, 0, 1]
+    )
+    assert_allclose(model.predict_proba([[0, 1], [1, 1]]), [[2 / 3, 1 / 3], [0, 1]])
+
+
+@pytest.mark.parametrize(("alpha", "least", "most"), [(1, 5, 8), (0, 21, 32)])
+def test_digits_three_against_nine(alpha, least, most):
+    X, y = load_digits(return_X_y=True)
+    X, X_test, y, y_test = train_test_split(
+        X[np.isin(y, [3, 9])], y[np.isin(y, [3, 9])], test_size=0.4, random_state=0
+    )
+    model = HistogramNaiveBayes(8, binning="per_class", alpha=alpha).fit(X, y)
+    assert least <= (model.predict(X_test) != y_test).sum() <= most

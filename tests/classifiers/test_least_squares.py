@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import RidgeClassifier
+
+from sklearn_bayesdecision import LeastSquaresLinearClassifier
+
+from ..reference import blobs
+
+
+@pytest.mark.parametrize("k", [2, 4])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"alpha": 0.0},
+        {"alpha": 30.0},
+        {"alpha": 1.0, "fit_intercept": False},
+        {"alpha": 5.0, "class_weight": {0: 3}},
+        {"alpha": 5.0, "class_weight": "balanced"},
+    ],
+)
+def test_agrees_with_ridge(k, options):
+    X, y = blobs(400, 6, k)
+    X, y = (
+        X[(y > 0) | (X[:, 0] > np.median(X[y == 0, 0]))],
+        y[(y > 0) | (X[:, 0] > np.median(X[y == 0, 0]))],
+    )
+    ours, ridge = (
+        LeastSquaresLinearClassifier(**options).fit(X, y),
+        RidgeClassifier(**options).fit(X, y),
+    )
+    assert ours.coef_.shape == (1 if k == 2 else k, 6)
+    assert_allclose(ours.coef_, np.atleast_2d(ridge.coef_))
+    assert_allclose(ours.decision_function(X), ridge.decision_function(X))
+    assert_array_equal(ours.predict(X), ridge.predict(X))
+
+
+def test_wide_data_gets_the_least_standardised_norm():
+    X, y = blobs(10, 30, 2)
+    expected = (
+        np.linalg.pinv((X - X.mean(axis=0)) / X.std(axis=0), 1e-10) @ (2 * y - 1) / X.std(axis=0)
+    )
+    assert_allclose(LeastSquaresLinearClassifier().fit(X, y).coef_[0], expected)
+
+
+def test_a_column_of_ones_serves_as_the_intercept_even_far_from_zero():
+    X, y = blobs(k=2)
+    design = np.c_[X + 1e6, np.ones(300)]
+    ours = LeastSquaresLinearClassifier(fit_intercept=False).fit(design, y)
+    assert_allclose(
+        ours.decision_function(design),
+        LeastSquaresLinearClassifier().fit(X, y).decision_function(X),
+        atol=1e-6,
+    )
+
+
+def test_an_unknown_class_weight_label():
+    with pytest.raises(ValueError, match="class_weight label 7"):
+        LeastSquaresLinearClassifier(class_weight={7: 2}).fit(*blobs())

@@ -1,0 +1,71 @@
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
+
+import sklearn_bayesdecision as bd
+
+from ..reference import GAUSSIAN, run_python
+
+
+def working_megabytes(call):
+    with threadpool_limits(2):
+        tracemalloc.start()
+        result = call()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return (peak - getattr(result, "nbytes", 0)) / 1e6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an address-space limit")
+@pytest.mark.parametrize(
+    ("request_", "way_out"),
+    [
+        ("bd.GaussianBayes().fit(np.eye(4, 200_000), [0, 0, 1, 1])", "'diag'"),
+        ("bd.GaussianBayes('tied').fit(np.eye(4, 12_000), [0, 0, 1, 1])", "'diag'"),
+        ("bd.GaussianMixtureBayes().fit(np.eye(4, 200_000), [0, 0, 1, 1])", "'diag'"),
+        ("bd.GaussianBayesCV().fit(np.eye(4, 200_000), [0, 0, 1, 1])", "'diag'"),
+        (
+            "bd.LeastSquaresLinearClassifier().fit(np.eye(4, 200_000), [0, 0, 1, 1])",
+            "fewer features",
+        ),
+        ("bd.HistogramNaiveBayes(10**9).fit(np.eye(4), [0, 0, 1, 1])", "fewer bins"),
+        (
+            "bd.PatchExtractor().fit_transform(np.broadcast_to(0.0, (32_000, 32_000)))",
+            "BlockSegmenter",
+        ),
+    ],
+)
+def test_what_cannot_fit_under_a_cap_is_refused_with_the_size_and_the_way_out(request_, way_out):
+    output = run_python(f"""
+        import resource, numpy as np, sklearn_bayesdecision as bd
+        in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30,) * 2)
+        try:
+            {request_}
+        except MemoryError as error:
+            print(isinstance(error, ValueError), error)
+    """)
+    assert output.startswith("True")
+    assert " GB" in output
+    assert way_out in output
+
+
+@pytest.mark.parametrize("model", [*GAUSSIAN, bd.LeastSquaresLinearClassifier()], ids=repr)
+def test_a_table_is_never_copied(model):
+    X, y = (
+        np.random.default_rng(0).random((1_000_000, 25), dtype=np.float32),
+        np.arange(1_000_000) % 3,
+    )
+    assert working_megabytes(lambda: clone(model).fit(X, y)) < 25
+    fitted = clone(model).fit(X, y)
+    assert working_megabytes(lambda: fitted.predict(X)) < 25
+
+
+def test_an_image_is_segmented_in_constant_memory():
+    image = np.random.default_rng(0).integers(0, 255, (2000, 2000), dtype=np.uint8)
+    segmenter = bd.BlockSegmenter().fit(image[:99, :99], image[:99, :99] > 128)
+    assert working_megabytes(lambda: segmenter.predict(image)) < 40

@@ -1,0 +1,120 @@
+"""Pickles of every released format must load whole. ``python -m tests.test_pickles`` adds one."""
+
+import io
+import pickle
+import pickletools
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import sklearn_bayesdecision as bd
+from sklearn_bayesdecision._pickling import FORMAT
+
+from .reference import CLASSIFIERS, blobs, with_holes
+
+FOLDER = Path(__file__).parent / "pickles"
+
+
+def fitted_cases():
+    """Each case is a model, the name of a method, and its arguments."""
+    X, y = blobs(24)
+    image, mask = np.random.default_rng(0).normal(size=(12, 12)), np.eye(12, dtype=int)
+    on_tables = [
+        *CLASSIFIERS,
+        bd.MinimumRiskClassifier(bd.GaussianBayes(), costs={(0, 1): 3}, priors="uniform"),
+        bd.ROCTransformer(bd.GaussianBayes()),
+        bd.ZigZagDCT(2),
+        bd.DominantCoefficient(),
+        bd.PatchExtractor((1, 2), image_shape=(2, 2)),
+        bd.GradientDescentRegressor(),
+    ]
+    for estimator in on_tables:
+        methods = ("expected_cost", "decision_function", "transform", "predict")
+        yield (
+            clone(estimator).fit(X, y),
+            next(m for m in methods if hasattr(estimator, m)),
+            (X[:5],),
+        )
+    holed, mixed = (
+        with_holes(X[:, :2], 0.1),
+        np.c_[X[:, :1].astype(object), np.where(X[:, 1] > 0, "a", "b")],
+    )
+    yield bd.GaussianBayes().partial_fit(holed, y, classes=[0, 1, 2, 3]), "predict_proba", (holed,)
+    yield bd.HistogramNaiveBayes(categorical_features=[1]).fit(mixed, y), "predict_proba", (mixed,)
+    yield bd.BlockSegmenter(patch_size=2, unlabeled=-1).fit(image, mask), "predict_proba", (image,)
+    yield bd.roc_sweep(y == 0, X[:, 0]), "auc_interval", ()
+
+
+def answers(model):
+    names = [name for name in dir(model) if name.endswith("_") and name[0] != "_"]
+    return {
+        name: value for name in names if isinstance(value := getattr(model, name, None), np.ndarray)
+    }
+
+
+def through_joblib(model):
+    buffer = io.BytesIO()
+    joblib.dump(model, buffer)
+    return joblib.load(io.BytesIO(buffer.getvalue()))
+
+
+def through_skops(model):
+    saved = skops.io.dumps(model)
+    own = [
+        name
+        for name in skops.io.get_untrusted_types(data=saved)
+        if name.startswith("sklearn_bayesdecision.")
+    ]
+    return skops.io.loads(saved, trusted=own)
+
+
+@pytest.mark.parametrize(
+    "round_trip", [lambda m: pickle.loads(pickle.dumps(m)), through_joblib, through_skops]
+)
+def test_round_trips(round_trip):
+    for model, method, arguments in fitted_cases():
+        assert_array_equal(
+            getattr(round_trip(model), method)(*arguments), getattr(model, method)(*arguments)
+        )
+
+
+def test_pickles_name_no_private_module():
+    saved = pickle.dumps([*fitted_cases(), bd.mean_distance_tiebreak, bd.cost_scorer(None)])
+    texts = {text for _, text, _ in pickletools.genops(saved) if isinstance(text, str)}
+    assert {text for text in texts if text.startswith("sklearn_bayes")} == {"sklearn_bayesdecision"}
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_released_pickles_load_whole(version):
+    for model, method, arguments, result, attributes in pickle.loads(
+        (FOLDER / f"format{version}.pkl").read_bytes()
+    ):
+        assert_allclose(getattr(model, method)(*arguments), result, atol=1e-9)
+        for name, value in attributes.items():
+            (assert_allclose if value.dtype.kind == "f" else assert_array_equal)(
+                getattr(model, name), value, **({"atol": 1e-9} if value.dtype.kind == "f" else {})
+            )
+        if hasattr(model, "merge"):
+            assert_allclose(model.merge(model).predict(*arguments).shape, len(arguments[0]))
+
+
+def test_a_newer_format_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("sklearn_bayesdecision._pickling.FORMAT", FORMAT + 1)
+        saved = pickle.dumps(bd.GaussianBayes().fit(*blobs()))
+    with pytest.raises(ValueError, match="newer release"):
+        pickle.loads(saved)
+
+
+if __name__ == "__main__":
+    records = [
+        (m, method, args, getattr(m, method)(*args), answers(m))
+        for m, method, args in fitted_cases()
+    ]
+    with open(FOLDER / f"format{FORMAT}.pkl", "xb") as file:
+        pickle.dump(records, file, protocol=4)

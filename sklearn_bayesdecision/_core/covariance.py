@@ -77,17 +77,16 @@ class Estimate(ABC):
         if shrinkage == "oas":
             return self.oas
         if shrinkage == "auto":
-            share = np.where(self.singular, 1.0, self.scarcity)
+            share = np.where(self.singular, 1.0, self.scarcity(self.rows))
             return share * self.oas if share.any() else share
         return np.full(len(self.standard), shrinkage, dtype=np.float64)
 
-    @cached_property
-    def scarcity(self) -> Array:
+    def scarcity(self, rows: Array) -> Array:
         """0 with three rows per feature, rising to 1 where the rows just suffice for full rank."""
         size = self._features_per_covariance
         enough = _ROWS_PER_FEATURE * size
         barely = size + len(self.means) // len(self.standard)
-        return np.clip((enough - self.rows) / max(enough - barely, EPS), 0.0, 1.0)
+        return np.clip((enough - rows) / max(enough - barely, EPS), 0.0, 1.0)
 
     @cached_property
     def oas(self) -> Array:

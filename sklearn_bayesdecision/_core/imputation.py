@@ -45,13 +45,17 @@ def _iterate(holed: Rows, known: Moments) -> tuple[Moments, bool]:
     present, observed = np.flatnonzero(moments.weight), moments.observed
     varies = moments.squares > moments.per_scatter(moments.observed * (EPS * moments.means) ** 2)
     first = estimate(moments.select(present))
+    # With few complete rows the likelihood is unbounded, and EM creeps towards a singular
+    # covariance. Holes are then filled from a shrunk one, and to no more digits than it has.
+    scarcity = first.scarcity(known.per_scatter(known.rows[present]))
+    tolerance = _TOLERANCE + scarcity.max() * 0.01 / np.sqrt(first.rows.min())
     previous = None
     for _ in range(MAX_STEPS):
         current = estimate(moments.select(present), like=first)
-        amounts = np.maximum(current.scarcity * current.oas, EM_RIDGE)
+        amounts = np.maximum(scarcity * current.oas, EM_RIDGE)
         gaussians = current.gaussians(amounts)
         assert isinstance(gaussians, DenseGaussians)
-        if previous is not None and _step_size(gaussians, *previous) < _TOLERANCE:
+        if previous is not None and _step_size(gaussians, *previous) < tolerance:
             return moments, True
         previous = gaussians.means, current.covariances(amounts)
         expect = partial(_expected_moments, kind=kind, gaussians=gaussians, present=present)

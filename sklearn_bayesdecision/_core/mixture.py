@@ -23,6 +23,8 @@ _LEAST_SHRINKAGE = 1e-6
 # A row is left out of a component's moments below this responsibility.
 _NEGLIGIBLE = 1e-10
 _FEWEST_ROWS = 1e-6
+# Later, shrinkage may only grow, or a small component could shrink and swell for ever.
+_FREE_STEPS = 30
 _START_ROWS = 2048
 
 
@@ -54,27 +56,30 @@ class ClassEM:
         report: Callable[[int, float], None],
     ) -> ClassFit:
         components, previous = self._start(rng), -np.inf
+        least = np.full(
+            self.n_components, max(self.classes.amounts("auto")[self.k], _LEAST_SHRINKAGE)
+        )
         for step in range(1, max_steps + 1):
-            components, log_likelihood = self._step(components)
+            alive, current, amounts = self._estimate(components, least)
+            if step > _FREE_STEPS:
+                least[alive] = amounts
+            components, log_likelihood = self._step(alive, current, amounts)
             report(step, log_likelihood)
             if converged := bool(abs(log_likelihood - previous) < tol):
                 break
             previous = log_likelihood
-        alive, current, amounts = self._estimate(components)
-        n = self.n_components
-        amounts = spread_out(np.broadcast_to(amounts, len(alive)), alive, n)
-        return ClassFit(current.moments.regroup(alive, n), amounts, log_likelihood, step, converged)
+        alive, current, least[alive] = self._estimate(components, least)
+        return ClassFit(
+            current.moments.regroup(alive, len(least)), least, log_likelihood, step, converged
+        )
 
-    @cached_property
-    def _least_amount(self) -> float:
-        return max(self.classes.amounts("auto")[self.k], _LEAST_SHRINKAGE)
-
-    def _estimate(self, components: Moments) -> tuple[Array, Estimate, Array]:
+    def _estimate(self, components: Moments, least: Array) -> tuple[Array, Estimate, Array]:
         alive = np.flatnonzero(components.weight > _FEWEST_ROWS)
         # A component's rows are its weight, however many rows contribute a sliver of it.
         counted = replace(components, count=components.weight).select(alive)
         current = estimate(counted, like=self.classes)
-        return alive, current, np.maximum(current.scarcity * current.oas, self._least_amount)
+        wanted = current.scarcity(current.rows) * current.oas
+        return alive, current, np.maximum(wanted, least[alive][: len(wanted)])
 
     def _start(self, rng: np.random.Generator) -> Moments:
         mean, frame = self.classes.means[self.k], self.classes.frame
@@ -97,8 +102,7 @@ class ClassEM:
             start.squares[...] += start.per_scatter(holes) * self.classes.variances[self.k]
         return start
 
-    def _step(self, components: Moments) -> tuple[Moments, float]:
-        alive, current, amounts = self._estimate(components)
+    def _step(self, alive: Array, current: Estimate, amounts: Array) -> tuple[Moments, float]:
         gaussians = current.gaussians(amounts)
         log_shares = np.log(current.moments.weight / current.moments.weight.sum())[:, None]
 

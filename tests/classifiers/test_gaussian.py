@@ -104,7 +104,10 @@ def test_fits_the_tables_that_qda_refuses():
     assert cross_val_score(GaussianBayes(), *load_digits(return_X_y=True), cv=folds).mean() > 0.975
     blocks = [PatchExtractor(stride=8).transform(photo) for photo in (data.brick(), data.grass())]
     X, y = np.vstack(blocks), np.repeat([0, 1], len(blocks[0]))
-    assert GaussianBayes().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.98
+    forced = QuadraticDiscriminantAnalysis(tol=0).fit(X, y)
+    assert_allclose(
+        GaussianBayes(ddof=QDA_DDOF).fit(X, y).predict_proba(X), forced.predict_proba(X), atol=1e-8
+    )
 
 
 def test_priors_in_every_form():

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 Call = Callable[[], Any]
 
 # OpenBLAS's threads spin for a while after a call, and would slow the next contestant.
-_SETTLE = 0.05
+_SETTLE = 0.15
 
 
 @dataclass(frozen=True)

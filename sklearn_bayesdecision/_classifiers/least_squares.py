@@ -1,15 +1,13 @@
 """The least-squares linear classifier."""
 
 from collections.abc import Mapping
-from math import isfinite
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array, has_holes, ratio, take_rows
-from .._core.gaussians import Affine
-from .._core.least_squares import least_squares, reweighted
+from .._core.arrays import Array, ratio
+from .._core.least_squares import NO_HOLES, LinearRule, least_squares, reweighted
 from .._core.moments import KINDS, Moments
 from .._core.summarise import refuse_unsquarable, summarise
 from .._input.labels import class_index
@@ -17,36 +15,6 @@ from .._input.parameters import flag, number, option
 from .._input.sample import Sample
 from .._input.tables import as_numbers
 from .streaming import StreamingClassifier, classes_with_rows
-
-_NO_HOLES = (
-    "Input X contains NaN, which least squares cannot use. Impute the missing values, or use "
-    "GaussianBayes(covariance_type='tied'), which integrates them out."
-)
-
-
-class LinearRule:
-    """One affine score for two classes, or one for each of more."""
-
-    def __init__(self, affine: Affine) -> None:
-        self.affine, self.chunk_rows = affine, affine.chunk_rows
-
-    def margins(self, X: Array) -> Array:
-        margins = self.affine(X)
-        if not isfinite(margins.sum()):
-            bad = ~np.isfinite(margins).all(axis=0)
-            rows = take_rows(X, np.flatnonzero(bad))
-            if has_holes(rows).any():
-                raise ValueError(_NO_HOLES)
-            # Terms of both signs overflowed; their sum, taken smaller, still has a sign.
-            margins[:, bad] = np.ldexp(self.affine.coef @ np.ldexp(rows, -600).T, 600)
-        return margins
-
-    def scores(self, X: Array) -> Array:
-        return self.as_scores(self.margins(X))
-
-    @staticmethod
-    def as_scores(margins: Array) -> Array:
-        return np.concatenate([np.zeros_like(margins), margins]) if len(margins) == 1 else margins
 
 
 class LeastSquaresLinearClassifier(StreamingClassifier, public=True):
@@ -110,7 +78,7 @@ class LeastSquaresLinearClassifier(StreamingClassifier, public=True):
         rows = sample.rows(classes, as_numbers)
         moments = summarise(rows, KINDS[settings["kind"]], earlier)
         if moments.count.sum() < rows.n_rows:
-            raise ValueError(_NO_HOLES)
+            raise ValueError(NO_HOLES)
         moments = moments if earlier is None else earlier.merge(moments)
         refuse_unsquarable(moments)
         return moments
@@ -159,4 +127,4 @@ class LeastSquaresLinearClassifier(StreamingClassifier, public=True):
         """
         rule = self._model
         wanted = 0 if len(self.classes_) == 2 else slice(None)
-        return self._map_rows(X, lambda rows: rule.margins(rows)[wanted])
+        return self._map_rows(X, lambda rows: rule.scores(rows)[wanted])

@@ -11,6 +11,8 @@ EPS = float(np.finfo(np.float64).eps)
 
 # numpy pays a toll for each innermost loop, so rows shorter than this are stored by column.
 _SHORT_ROW = 24
+# OpenBLAS multiplies products this small in place, where it would first repack larger ones.
+_SLAB_VALUES = 2**15
 
 
 def working_order(X: Array) -> Any:
@@ -38,6 +40,18 @@ def centred(X: Array, centre: Array | None) -> Array:
     if centre is None:
         return X.astype(np.float64, copy=False)
     return np.subtract(X, centre, dtype=np.float64, order=working_order(X))
+
+
+def thin_product(coef: Array, X: Array) -> Array:
+    """``coef @ X.T`` for a Fortran-ordered ``coef`` with few rows."""
+    slab = max(_SLAB_VALUES // X.shape[1], 64)
+    if len(X) <= 2 * slab:
+        return coef @ X.T
+    whole, out = len(X) // slab * slab, np.empty((len(coef), len(X)))
+    slabs = X[:whole].reshape(-1, slab, X.shape[1]).swapaxes(1, 2)
+    np.matmul(coef, slabs, out=out[:, :whole].reshape(len(coef), -1, slab).swapaxes(0, 1))
+    np.matmul(coef, X[whole:].T, out=out[:, whole:])
+    return out
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:

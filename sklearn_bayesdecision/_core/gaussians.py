@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, centred, refuse_infinity, take_rows, working_order
+from .arrays import Array, centred, refuse_infinity, take_rows, thin_product, working_order
 from .chunks import CHUNK_VALUES
 from .frame import Frame
 from .holes import conditionals
@@ -194,7 +194,7 @@ class Affine:
     """The scores ``coef @ (x - centre) + bias``."""
 
     def __init__(self, coef: Array, bias: Array, centre: Array) -> None:
-        self.coef, self.bias, self.centre = coef, bias, centre
+        self.coef, self.bias, self.centre = np.asfortranarray(coef), bias, centre
         self.intercept = bias - coef @ centre
         self.chunk_rows = max(4 * CHUNK_VALUES // (coef.shape[1] + 4 * len(coef)), 64)
         # Centring is a pass over the rows, spent only where their offset would cost digits.
@@ -203,7 +203,7 @@ class Affine:
         self._constant = (bias if far else self.intercept)[:, None]
 
     def __call__(self, X: Array) -> Array:
-        scores = self.coef @ centred(X, self._origin).T
+        scores = thin_product(self.coef, centred(X, self._origin))
         scores += self._constant
         return scores
 
@@ -257,9 +257,9 @@ class DiagonalGaussians(Gaussians):
         # Squares are expanded into two products, save in columns where that would cancel.
         heights = self._offsets * self.precisions * self._offsets
         self._sharp = np.flatnonzero(heights.max(axis=0) > HARMLESS / 10)
-        self._quadratic = -0.5 * self.precisions
+        self._quadratic = np.asfortranarray(-0.5 * self.precisions)
         self._quadratic[:, self._sharp] = 0.0
-        self._linear = -2 * self._quadratic * self._offsets
+        self._linear = np.asfortranarray(-2 * self._quadratic * self._offsets)
         self._heights = self._quadratic * self._offsets * self._offsets
         self._constant = (self.log_norms + self._heights.sum(axis=1))[:, None]
         # What all classes share is left out of the scores, where far rows would lose the rest.
@@ -271,8 +271,8 @@ class DiagonalGaussians(Gaussians):
         return DiagonalGaussians(self.means - origin, self._variances, self.frame)
 
     def _expand(self, Z: Array, quadratic: Array, holes: Array | None = None) -> Array:
-        scores = self._linear @ Z.T
-        scores += quadratic @ np.square(Z).T
+        scores = thin_product(self._linear, Z)
+        scores += thin_product(quadratic, np.square(Z))
         for j in self._sharp:
             terms = np.square(Z[:, j] - self._offsets[:, j, None]) * self.precisions[:, j, None]
             scores -= 0.5 * (terms if holes is None else np.where(holes[:, j], 0.0, terms))

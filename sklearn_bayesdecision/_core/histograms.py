@@ -159,8 +159,9 @@ def _count(table: Table, bins: Bins) -> tuple[Array, Array]:
 
 
 def _slots(finder: BinFinder, X: Array, at: object, hole_slot: int) -> Array:
+    """Floats whose integer part is the slot of each value."""
     X = X.astype(np.float64, order=working_order(X), copy=False)
-    slots = np.floor(finder.positions(X, at))
+    slots = finder.positions(X, at)
     if not isfinite(X.sum()):
         refuse_infinity(X)
         slots[np.isnan(slots)] = hole_slot

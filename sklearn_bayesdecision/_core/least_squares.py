@@ -1,17 +1,40 @@
 """Least squares on +1/-1 targets, from class moments."""
 
 from dataclasses import replace
+from math import isfinite
 
 import numpy as np
 from scipy.linalg import lstsq
 
-from .arrays import EPS, Array, spread_out
+from .arrays import EPS, Array, has_holes, spread_out, take_rows
 from .frame import inverse_factors, rounding_tolerance, square_root
 from .gaussians import Affine
 from .moments import Moments
 
 # Normal equations square the condition number, so they are used only above this eigenvalue.
 _WELL_CONDITIONED = 1e-8
+NO_HOLES = (
+    "Input X contains NaN, which least squares cannot use. Impute the missing values, or use "
+    "GaussianBayes(covariance_type='tied'), which integrates them out."
+)
+
+
+class LinearRule:
+    """One affine score for two classes, or one for each of more."""
+
+    def __init__(self, affine: Affine) -> None:
+        self.affine, self.chunk_rows = affine, affine.chunk_rows
+
+    def scores(self, X: Array) -> Array:
+        margins = self.affine(X)
+        if not isfinite(margins.sum()):
+            bad = ~np.isfinite(margins).all(axis=0)
+            rows = take_rows(X, np.flatnonzero(bad))
+            if has_holes(rows).any():
+                raise ValueError(NO_HOLES)
+            # Terms of both signs overflowed; their sum, taken smaller, still has a sign.
+            margins[:, bad] = np.ldexp(self.affine.coef @ np.ldexp(rows, -600).T, 600)
+        return margins
 
 
 def reweighted(moments: Moments, class_weights: Array) -> Moments:
@@ -39,7 +62,7 @@ def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine
     penalty = within if active.all() else within[np.ix_(active, active)]
     np.einsum("ii->i", penalty)[...] += alpha
     coef = _solve(penalty, rows, targets, spread[active]) if active.any() else targets[:0]
-    return Affine(np.ascontiguousarray(spread_out(coef, active, len(active)).T), bias, centre)
+    return Affine(spread_out(coef, active, len(active)).T, bias, centre)
 
 
 def _solve(penalty: Array, rows: Array, targets: Array, spread: Array) -> Array:

@@ -75,10 +75,15 @@ def log_sum_exp(scores: Array, axis: int = 0) -> Array:
     return log(np.exp(scores - top).sum(axis=axis)) + top.squeeze(axis)
 
 
+def as_scores(margins: Array) -> Array:
+    """Scores for every class, where two classes may have had one margin between them."""
+    return np.concatenate([np.zeros_like(margins), margins]) if len(margins) == 1 else margins
+
+
 def best_class(scores: Array) -> Array:
     """``scores.argmax(axis=0)``, without the transposed copy that numpy would make."""
-    if len(scores) == 2:
-        return (scores[1] > scores[0]).view(np.uint8)
+    if len(scores) <= 2:  # one row is a margin between two classes
+        return (scores[-1] > (scores[0] if len(scores) == 2 else 0)).view(np.uint8)
     if len(scores) > 255 or scores.size < 2048:
         return scores.argmax(axis=0)
     countdown = np.arange(len(scores), 0, -1, dtype=np.uint8).reshape(-1, *[1] * (scores.ndim - 1))

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from .._classifiers.least_squares import LinearRule
 from .._core.arrays import EPS, Array, spread_out
 from .._core.gaussians import Affine, DenseGaussians, LinearGaussians, affine_maps
+from .._core.least_squares import LinearRule
 from .._core.mixture import Mixtures
+from .._core.posterior import as_scores
 from .._core.whitening import Whitening
 from .blocks import block_view
 
@@ -29,7 +30,7 @@ def fused_scorer(rule: Any, front: Array, patch_size: tuple[int, int], order: st
     places = np.arange(len(front)).reshape(patch_size[0], n_bands, patch_size[1]).swapaxes(1, 2)
     lift = spread_out(front, block_view(places, patch_size, order).ravel(), len(front))
     if isinstance(rule, LinearRule):
-        return _Linear(lift, patch_size, rule.affine, rule.as_scores)
+        return _Linear(lift, patch_size, rule.affine, as_scores)
     pooled = isinstance(rule.density, Mixtures)
     gaussians = rule.density.gaussians if pooled else rule.density
 

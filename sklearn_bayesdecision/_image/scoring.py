@@ -11,10 +11,11 @@ from .._base import steps_of
 from .._classifiers.gaussian import GaussianBayes
 from .._classifiers.gaussian_base import chi_square_tail
 from .._classifiers.gaussian_cv import GaussianBayesCV
-from .._classifiers.least_squares import LeastSquaresLinearClassifier, LinearRule
+from .._classifiers.least_squares import LeastSquaresLinearClassifier
 from .._classifiers.mixture import GaussianMixtureBayes
 from .._core.arrays import Array, log
 from .._core.chunks import CHUNK_VALUES, row_slices
+from .._core.posterior import as_scores
 from .._roc.scores import log_posteriors
 from .blocks import block_rows, block_view
 from .dct import ZigZagDCT, dct_matrix
@@ -98,7 +99,7 @@ class BlockScorer:
     def _ask(self, rows: Array, method: str | None) -> Array:
         estimator = self.estimator
         if self._is_ours and len(self.steps) == 1:
-            return self.steps[0]._model.scores(rows)
+            return as_scores(self.steps[0]._model.scores(rows))
         has_proba, has_margins = (
             hasattr(estimator, name) for name in ("predict_proba", "decision_function")
         )
@@ -106,7 +107,7 @@ class BlockScorer:
             return log((self.classes[:, None] == estimator.predict(rows)).astype(np.float64))
         if has_margins and (method == "decision_function" or not has_proba):
             margins = np.asarray(estimator.decision_function(rows), dtype=np.float64)
-            return LinearRule.as_scores(margins.reshape(len(rows), -1).T)
+            return as_scores(margins.reshape(len(rows), -1).T)
         return log_posteriors(estimator, rows)
 
     def _by_rows(self, compute: Callable[[Array], Array], pixels: Array, depth: int) -> Array:

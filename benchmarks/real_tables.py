@@ -21,8 +21,10 @@ PEERS = {
     "GaussianNB": GaussianNB(),
 }
 # The default grid was chosen on the first set. The second was only ever scored.
-TUNING = "australian bupa contraceptive ionosphere magic movement_libras penbased pima satimage sonar tae vehicle"
-REPORTING = "bands hayes-roth heart letter mammographic optdigits phoneme segment spambase texture vowel wisconsin"
+TUNING = """australian bupa contraceptive ionosphere magic movement_libras penbased pima
+satimage sonar tae vehicle"""
+REPORTING = """bands hayes-roth heart letter mammographic optdigits phoneme segment spambase
+texture vowel wisconsin"""
 MOST_ROWS = 3000
 
 

@@ -19,7 +19,7 @@ from ._pickling import Picklable
 
 
 def cost_matrix(costs: Any, classes: Array) -> Array:
-    """``costs[true, decided]`` as a (K, K) array, from an array, a mapping, or None for 0-1 loss."""
+    """``costs[true, decided]`` as a (K, K) array, from an array, a mapping or None (0-1 loss)."""
     matrix = 1 - np.eye(len(classes))
     if isinstance(costs, Mapping):
         for pair, cost in costs.items():

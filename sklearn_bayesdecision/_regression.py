@@ -71,7 +71,7 @@ class GradientDescentRegressor(RegressorMixin, Estimator, public=True):
         self.fit_intercept = fit_intercept
 
     @atomic
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: Any) -> Self:
         """Descend from ``initial_weights``. The rows are read once; a step costs O(n_features^2).
 
         Parameters

@@ -42,7 +42,7 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
 
     def _store(self, classes: Array, statistics: Any, settings: dict[str, Any]) -> None:
         self.classes_, self._statistics, self._settings = classes, statistics, settings
-        vars(self).pop("_model", None)
+        self.__dict__.pop("_model", None)
 
     def _read(self, X: Any) -> Array:
         return read_table(self, X, reset=False)

@@ -99,7 +99,7 @@ class GaussianBayes(GaussianClassifier, StreamingClassifier, public=True):
         """A model with these statistics and settings, on the features that ``like`` has seen."""
         parameters = {name: value for name, value in settings.items() if name != "kind"}
         model = cls(settings["kind"], **parameters)
-        vars(model).update(seen_features(like))
+        model.__dict__.update(seen_features(like))
         model._store(classes, moments, settings)
         return model
 

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.arrays import Array
 from .._core.covariance import Estimate, SingularCovarianceError, estimate
-from .._core.gaussians import LinearGaussians
+from .._core.dense import LinearGaussians
 from .._core.imputation import MAX_STEPS, moments_with_holes
 from .._core.moments import KINDS, Moments
 from .._core.posterior import BayesRule

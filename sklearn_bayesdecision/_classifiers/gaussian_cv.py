@@ -1,6 +1,7 @@
 """A cross-validated search over Gaussian models, from one pass of statistics."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import product
 from numbers import Integral
 from typing import Any, Self
@@ -124,7 +125,7 @@ class GaussianBayesCV(GaussianClassifier, public=True):
             Fold(self, X, table, classes, test, moments.of_fold(i), scorer)
             for i, (_, test) in enumerate(splits)
         )
-        scores = np.array([serially(lambda fold=fold: fold.scores(settings)) for fold in folds])
+        scores = np.array([serially(partial(fold.scores, settings)) for fold in folds])
 
         self.cv_results_ = _results(candidates, scores)
         self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
@@ -175,7 +176,8 @@ def _results(candidates: list[dict[str, Any]], scores: Array) -> dict[str, Any]:
     if np.isnan(means).all():
         raise ValueError(
             "No candidate could be fitted and scored on every fold: a training fold has one class "
-            "or a singular covariance, or the scorer gave NaN. Add 'auto' to shrinkages, or change cv."
+            "or a singular covariance, or the scorer gave NaN. Add 'auto' to shrinkages, or "
+            "change cv."
         )
     return {
         "params": candidates,

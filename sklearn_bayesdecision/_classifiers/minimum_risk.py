@@ -141,7 +141,8 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator, publ
         self.priors_ = class_priors(priors, self.classes_, np.asarray(trained))
         if (lost := (self.priors_ > 0) & (trained == 0)).any():
             raise ValueError(
-                f"The classes {self.classes_[lost].tolist()} have a training prior of 0, which cannot be re-weighted."
+                f"The classes {self.classes_[lost].tolist()} have a training prior of 0, which "
+                "cannot be re-weighted."
             )
         self._prior_ratios = (
             None if priors is None else ratio(self.priors_, trained / trained.sum())

@@ -80,4 +80,4 @@ def refuse_infinity(X: Array) -> None:
 def has_holes(X: Array) -> Array:
     """Which rows hold a NaN. Infinity is an error."""
     refuse_infinity(X)
-    return np.isnan(X).any(axis=1)
+    return np.asarray(np.isnan(X).any(axis=1))

@@ -20,7 +20,7 @@ _SPIKE_SHARE = 1 / 16
 
 @dataclass(frozen=True)
 class Bins:
-    """Equal-width bins. Arrays are (1, d) if shared, else (K, d); no bins yet where ``number`` is 0."""
+    """Equal-width bins: arrays (1, d) if shared, else (K, d). A ``number`` of 0 is none yet."""
 
     lower: Array
     width: Array

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from .arrays import EPS, Array, ratio, spread_out
+from .dense import dense_gaussians
+from .diagonal import DiagonalGaussians
 from .frame import VARIANCE_FLOOR, Frame, inverse_factors, rounding_tolerance, square_root
-from .gaussians import DiagonalGaussians, Gaussians, dense_gaussians
+from .gaussians import Gaussians
 from .moments import DiagonalMoments, Moments
 
 _ROWS_PER_FEATURE = 3
@@ -39,7 +41,9 @@ class Estimate(ABC):
     frame: Frame
     floor: Array  # what was added for directions that vary between classes only
 
-    def __init__(self, moments: Moments, pooling: float, ddof: int, like: "Estimate | None"):
+    def __init__(
+        self, moments: Moments, pooling: float, ddof: int, like: "Estimate | None"
+    ) -> None:
         self.moments, self.means = moments, moments.means
         own, pooled = moments.covariances(ddof)
         if pooling:
@@ -125,7 +129,7 @@ class Estimate(ABC):
     def _flat(self) -> Array:
         """Whether a covariance has a column that varies by no more than its mean's rounding."""
         rounding = (EPS * self.means / self.frame.scale)[: len(self.standard), self.frame.active]
-        return (self._variances(self.standard) <= rounding**2).any(axis=1)
+        return np.asarray((self._variances(self.standard) <= rounding**2).any(axis=1))
 
     @abstractmethod
     def gaussians(self, amounts: Array) -> Gaussians:
@@ -208,7 +212,7 @@ class DenseEstimate(Estimate):
     def covariances(self, amounts: Array) -> Array:
         active, scale = self.frame.active, self.frame.scale
         result = np.zeros((len(self.standard), len(active), len(active)))
-        result[:, *np.ix_(active, active)] = self.shrunk(amounts)
+        result[:, np.outer(active, active)] = self.shrunk(amounts).reshape(len(result), -1)
         return result * np.outer(scale, scale)
 
     @cached_property
@@ -255,7 +259,7 @@ class DenseEstimate(Estimate):
         offsets = (shares * self.moments.centre()[1] / self.frame.scale)[:, self.frame.active]
         between = offsets.T @ offsets
         self.frame = self.frame.spanned_by(within + between / max(between.max(), 1.0), tolerance)
-        # With too few rows some direction separates the classes by chance: that calls for shrinkage.
+        # With too few rows a direction separates the classes by chance, and shrinkage is the cure.
         if spanned.shape[1] < self.frame.rank <= self.moments.rows.sum() - len(self.means):
             inside = np.linalg.qr(spanned)[0]
             basis = np.eye(len(within)) if self.frame.basis is None else self.frame.basis

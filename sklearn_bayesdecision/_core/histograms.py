@@ -46,8 +46,8 @@ class Histograms:
 
     def _map_classes(self, change: Callable[[Array], Array]) -> Self:
         bins = self.bins.map(change) if self.per_class else self.bins
-        arrays = {name: change(vars(self)[name]) for name in ("count", "weight", "counts")}
-        return replace(self, bins=bins, **arrays)
+        count, weight, counts = map(change, (self.count, self.weight, self.counts))
+        return replace(self, count=count, weight=weight, counts=counts, bins=bins)
 
     def merge(self, other: Self) -> Self:
         if [c is None for c in self.categories] != [c is None for c in other.categories]:

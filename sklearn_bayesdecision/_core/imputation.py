@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import EPS, Array, spread_out
 from .chunks import CHUNK_VALUES, map_rows, row_slices, run_chunks, serially
 from .covariance import EM_RIDGE, estimate
-from .gaussians import DenseGaussians
+from .dense import DenseGaussians
 from .holes import conditionals
 from .moments import DiagonalMoments, FullMoments, Moments
 from .summarise import refuse_unsquarable, summarise
@@ -33,7 +33,9 @@ def moments_with_holes(
 
 
 def _rows_with_holes(table: Table) -> Table:
-    holed = map_rows(lambda X: np.isnan(X).any(axis=1), table.X, CHUNK_VALUES // table.n_features)
+    holed = map_rows(
+        lambda X: np.asarray(np.isnan(X).any(axis=1)), table.X, CHUNK_VALUES // table.n_features
+    )
     return table.take(
         np.flatnonzero(holed if table.weights is None else holed & (table.weights > 0))
     )
@@ -125,4 +127,4 @@ def expected_part(tally: Tally, rows: Table, gaussians: DenseGaussians, k: int) 
         unseen += np.bincount(cells.ravel(), amounts.ravel(), d * d)
     filled = np.where(np.isnan(rows.X), mean + guesses * scale, rows.X)
     part = tally.part(filled, rows.codes, rows.weights)
-    return part._replace(products=part.products + unseen.reshape(d, d) * np.outer(scale, scale))
+    return replace(part, products=part.products + unseen.reshape(d, d) * np.outer(scale, scale))

@@ -6,9 +6,9 @@ from math import isfinite
 import numpy as np
 from scipy.linalg import lstsq
 
+from .affine import Affine
 from .arrays import EPS, Array, has_holes, spread_out, take_rows
 from .frame import inverse_factors, rounding_tolerance, square_root
-from .gaussians import Affine
 from .moments import Moments
 
 # Normal equations square the condition number, so they are used only above this eigenvalue.
@@ -66,7 +66,7 @@ def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine
 
 
 def _solve(penalty: Array, rows: Array, targets: Array, spread: Array) -> Array:
-    """Minimise ``|rows @ w - targets|^2 + w' penalty w``; ties go to the least standardised norm."""
+    """Minimise ``|rows @ w - targets|^2 + w' penalty w``; ties go to the least scaled norm."""
     normal = penalty + rows.T @ rows
     scale = np.sqrt(normal.diagonal())
     rows = rows / scale

@@ -9,7 +9,8 @@ import numpy as np
 from .arrays import Array, log, spread_out
 from .chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
 from .covariance import Estimate, estimate
-from .gaussians import DenseGaussians, Gaussians
+from .dense import DenseGaussians
+from .gaussians import Gaussians
 from .imputation import expected_part
 from .kmeans import cluster, thinned
 from .moments import DiagonalMoments, Moments

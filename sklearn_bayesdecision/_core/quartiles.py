@@ -82,7 +82,8 @@ def five_numbers(rows: Rows, columns: Columns) -> Summary:
     refuse_infinity(values)
     below, above = values[..., 1:4], values[..., 4:7]
     quartiles = below + (n_rows[..., None] - 1) * _QUARTILES % 1 * (above - below)
-    return Summary(n_rows, values[..., 0], *np.moveaxis(quartiles, -1, 0), values[..., 7])
+    first, median, third = np.moveaxis(quartiles, -1, 0)
+    return Summary(n_rows, values[..., 0], first, median, third, values[..., 7])
 
 
 def _ranks(n_rows: Array) -> Array:
@@ -126,7 +127,7 @@ def _by_sorting(table: Table, columns: Columns, shape: tuple[int, int]) -> tuple
 
 
 def _by_digits(rows: Rows, columns: Columns, shape: tuple[int, int]) -> tuple[Array, Array]:
-    """For rows that cannot be sorted in one place: eight passes, each fixing a byte of the answers."""
+    """For rows that are not in one place: eight passes, each fixing a byte of the answers."""
     keys = np.zeros((*shape, 8), dtype=np.uint64)
     for shift in range(56, -1, -8):
         tally, count = rows.reduce(

@@ -1,13 +1,14 @@
 """How far apart fitted Gaussians lie: Fisher's directions and Bhattacharyya distances."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from .arrays import Array, centred, has_holes
 from .covariance import DenseEstimate, Estimate
+from .dense import DenseGaussians, dense_gaussians
 from .frame import inverse_factors
-from .gaussians import DenseGaussians, dense_gaussians
 from .holes import conditionals
 
 
@@ -30,7 +31,7 @@ def bhattacharyya(estimate: Estimate, amounts: Array) -> Array:
     return distances
 
 
-def _measure(covariance: Array, gap: Array) -> tuple[float, float]:
+def _measure(covariance: Array, gap: Array) -> tuple[Any, Any]:
     """The squared Mahalanobis length of ``gap``, and the log determinant."""
     if covariance.ndim == 1:
         return gap @ (gap / covariance), np.log(covariance).sum()

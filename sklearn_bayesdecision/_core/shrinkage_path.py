@@ -7,7 +7,7 @@ import numpy as np
 from .arrays import Array
 from .chunks import CHUNK_VALUES
 from .covariance import DenseEstimate
-from .gaussians import affine_maps, with_ones
+from .whitening import affine_maps, with_ones
 
 
 def path_scorer(estimate: DenseEstimate, amounts: Array) -> tuple[Callable[[Array], Array], int]:

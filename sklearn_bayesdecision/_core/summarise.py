@@ -1,5 +1,6 @@
 """One pass over rows that gathers their moments."""
 
+from collections.abc import Sequence
 from functools import partial
 from math import prod
 
@@ -61,7 +62,7 @@ def _summarise_table(table: Table, kind: type[Moments], origin: Array | None) ->
     return moments
 
 
-def _pieces(table: Table, kind: type[Moments]) -> list[slice] | list[Array]:
+def _pieces(table: Table, kind: type[Moments]) -> Sequence[slice | Array]:
     """Runs of rows; or rows sorted by class, if a run would have too few of each to be worth it."""
     d = table.n_features
     length = max(

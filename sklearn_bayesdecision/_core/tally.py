@@ -1,7 +1,8 @@
 """Running sums of rows about a fixed origin for each class, which end as moments."""
 
+from dataclasses import dataclass
 from math import isfinite
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -13,7 +14,8 @@ from .moments import DiagonalMoments, Moments
 _DENSE_CLASSES = 8
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Part:
     """The sums of one piece of rows, for the range of classes that it has."""
 
     classes: slice
@@ -69,7 +71,7 @@ class Tally:
         )
 
     def shared_part(self, X: Array, members: Array) -> Part:
-        """For complete rows that count for ``members`` (K, n) in diagonal scatters of one origin."""
+        """For complete rows shared as ``members`` (K, n) by diagonal scatters of one origin."""
         deviations, weight = centred(X, self.origin[0]), members.sum(axis=1)
         sums = members @ deviations
         squares = members @ np.square(deviations, out=deviations)

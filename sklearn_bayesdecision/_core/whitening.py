@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, working_order
 from .chunks import row_slices
+from .memory import require_memory
 
 
 class Whitening:
@@ -15,10 +16,10 @@ class Whitening:
         # Thin bands skip more zeros; thick ones keep the products efficient.
         for rows in row_slices(rank, max(16, min(size // 8, 256 // self.n_maps))):
             band = maps[:, rows]
-            used = np.trim_zeros(band.any(axis=(0, 1)), "b").size
+            used = 1 + np.flatnonzero(band.any(axis=(0, 1))).max(initial=0)
             # The last band takes every input, so that a NaN anywhere shows in the result.
             used = size if rows.stop == rank else used
-            self.bands.append(np.ascontiguousarray(band[..., :used]).reshape(-1, max(used, 1)))
+            self.bands.append(np.ascontiguousarray(band[..., :used]).reshape(-1, used))
         self.scratch = size + len(self.bands[0])
 
     def __call__(self, columns: Array) -> Array:
@@ -30,3 +31,21 @@ class Whitening:
             total = squares if total is None else np.add(total, squares, out=total)
         assert total is not None
         return total
+
+
+def affine_maps(whiteners: Array, offsets: Array) -> Array:
+    """Maps (K, r, 1 + d) that take ``[1, z]`` to ``whiteners[k] @ (z - offsets[k])``."""
+    shape = len(offsets), max(whiteners.shape[1], 1), 1 + offsets.shape[1]
+    require_memory(16 * np.prod(shape, dtype=float), "Whitening each class", "Use fewer features.")
+    maps = np.zeros(shape)
+    maps[:, : whiteners.shape[1], :1] = -whiteners @ offsets[:, :, None]
+    maps[:, : whiteners.shape[1], 1:] = whiteners
+    return maps
+
+
+def with_ones(X: Array, centre: Array) -> Array:
+    """The columns ``[1, x - centre]``: shape (1 + d, n)."""
+    rows = np.empty((len(X), 1 + X.shape[1]), order=working_order(X))
+    rows[:, 0] = 1.0
+    np.subtract(X.T, centre[:, None], out=rows.T[1:], dtype=np.float64)
+    return rows.T

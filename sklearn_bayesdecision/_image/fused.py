@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
+from .._core.affine import Affine
 from .._core.arrays import EPS, Array, spread_out
-from .._core.gaussians import Affine, DenseGaussians, LinearGaussians, affine_maps
+from .._core.dense import DenseGaussians, LinearGaussians
 from .._core.least_squares import LinearRule
 from .._core.mixture import Mixtures
 from .._core.posterior import as_scores
-from .._core.whitening import Whitening
+from .._core.whitening import Whitening, affine_maps
 from .blocks import block_view
 
 # Pixels so large that rounding could move a score by more go the unfused way.
@@ -49,7 +50,7 @@ def fused_scorer(rule: Any, front: Array, patch_size: tuple[int, int], order: st
 class FusedScorer(ABC):
     """``lift`` (D, d) takes an unfolded block, ordered (row, band, column), to the features."""
 
-    max_peak = 1e100
+    max_peak: float
     scratch: int  # floats for each block
     _n_ones = 0  # rows of ones before each unfolded image row
 
@@ -70,7 +71,7 @@ class FusedScorer(ABC):
         """From blocks (rows, D, columns) to scores (G, rows, columns)."""
 
     def __call__(self, centred: Array) -> Array:
-        """From pixels (bands, H, W), less ``levels``, to the scores (K, n) of their whole blocks."""
+        """From pixels (bands, H, W), less ``levels``, to their whole blocks' scores (K, n)."""
         (height, width), (n_bands, n_rows, n_columns) = self._patch_size, centred.shape
         unfolded = np.empty((n_rows, self._n_ones + n_bands * width, n_columns - width + 1))
         unfolded[:, : self._n_ones] = 1.0
@@ -79,6 +80,10 @@ class FusedScorer(ABC):
         shape = n_rows - height + 1, height * unfolded.shape[1], unfolded.shape[2]
         scores = self._score(as_strided(unfolded, shape, unfolded.strides))
         return self._finish(scores.reshape(len(scores), -1))
+
+
+def _largest_input(gain: Any) -> float:
+    return _ACCURACY / EPS / max(float(gain), 1e-90)
 
 
 def _product(matrix: Array, blocks: Array) -> Array:
@@ -92,7 +97,7 @@ class _Linear(FusedScorer):
     def _prepare(self, lift: Array, model: Affine, origin: Array) -> None:
         self._coef = model.coef @ lift.T
         self._constant = (model.bias + model.coef @ (origin - model.centre))[:, None, None]
-        self.max_peak = _ACCURACY / EPS / max(np.linalg.norm(self._coef), 1e-90)
+        self.max_peak = _largest_input(np.linalg.norm(self._coef))
         self.scratch = len(lift) // 4 + 2 * len(self._coef)
 
     def _score(self, blocks: Array) -> Array:
@@ -104,7 +109,7 @@ class _Features(FusedScorer):
 
     def _prepare(self, lift: Array, model: Any, origin: Array) -> None:
         self._lift, self._gaussians = np.ascontiguousarray(lift.T), model.shifted(origin)
-        self.max_peak = _ACCURACY / EPS / max(np.sqrt(model.precisions.max()), 1e-90)
+        self.max_peak = _largest_input(np.sqrt(model.precisions.max()))
 
     def _score(self, blocks: Array) -> Array:
         return self._gaussians.scores(_product(self._lift, blocks).reshape(len(self._lift), -1).T)
@@ -122,11 +127,10 @@ class _Whitened(FusedScorer):
         folded[..., 1:] = (maps[:, :, 1:] @ lift.T).reshape(folded[..., 1:].shape)
         folded = folded.reshape(*maps.shape[:2], -1)
         # Rotating a map changes no length, and gives it back the zeros of a triangle.
-        self._whitening = Whitening(np.linalg.qr(folded[..., ::-1], mode="r")[:, ::-1, ::-1])
+        triangles = np.asarray(np.linalg.qr(folded[..., ::-1], mode="r"))
+        self._whitening = Whitening(triangles[:, ::-1, ::-1])
         self._log_norms = model.log_norms[:, None, None]
-        self.max_peak = (
-            _ACCURACY / EPS / max(np.linalg.norm(maps[..., 1:], axis=(1, 2)).max(), 1e-90)
-        )
+        self.max_peak = _largest_input(np.linalg.norm(maps[..., 1:], axis=(1, 2)).max())
         self.scratch = self._whitening.scratch
 
     def _score(self, blocks: Array) -> Array:
@@ -147,10 +151,8 @@ class _TwoGaussians(FusedScorer):
         height = max(_BAND, len(lift) // 8)
         bands = [slice(start, start + height) for start in range(0, len(lift), height)]
         self._bands = [(rows, triangle[rows, : rows.stop].copy()) for rows in bands]
-        size = max(np.linalg.norm(forms[:, 1:, 1:]), 1e-180)
-        self.max_peak = (
-            np.sqrt(_ACCURACY / EPS / size) if forms[:, 0, 0].max() < _ACCURACY / EPS else 0.0
-        )
+        cancels = _largest_input(forms[:, 0, 0].max()) < 1
+        self.max_peak = 0.0 if cancels else _largest_input(np.linalg.norm(forms[:, 1:, 1:])) ** 0.5
         self.scratch = len(lift) // 2
 
     def _score(self, blocks: Array) -> Array:

@@ -29,8 +29,8 @@ class Batch:
 
 
 def read_batch(data: Any, ndim: int, name: str) -> Batch:
-    """Split ``data`` into arrays of ``ndim`` dimensions. Memory maps and Dask arrays stay as they are."""
-    is_ragged = getattr(data, "dtype", None) == object and np.ndim(data) == 1
+    """Split ``data`` into arrays of ``ndim`` dimensions, without loading maps or Dask arrays."""
+    is_ragged = isinstance(data, np.ndarray) and data.dtype.kind == "O" and data.ndim == 1
     if (is_ragged or isinstance(data, list | tuple)) and len(data) and np.ndim(data[0]) >= ndim:
         batch = Batch([_array(item) for item in data], "list")
     else:
@@ -72,7 +72,7 @@ def read_images(
         if not view.size or (patch_size and (np.less(view.shape[:2], patch_size)).any()):
             hint = _COLOUR_HINT if batch.form == "stack" and channel_axis is None else ""
             raise ValueError(
-                f"An image of {view.shape[:2]} pixels is smaller than the patch, {patch_size}.{hint}"
+                f"An image of shape {view.shape[:2]} is smaller than the patch, {patch_size}.{hint}"
             )
         views.append(view)
     if len(bands := {view.shape[2] for view in views}) > 1:
@@ -91,7 +91,8 @@ def read_masks(masks: Any, images: Batch) -> list[Array]:
         ]
         hint = _COLOUR_HINT if images.form == "stack" else ""
         raise ValueError(
-            f"Each image needs a mask of its own shape. Masks: {described[0]}; images: {described[1]}.{hint}"
+            "Each image needs a mask of its own shape. "
+            f"Masks: {described[0]}; images: {described[1]}.{hint}"
         )
     for item in items:
         refuse_dask(item, "This method")
@@ -100,13 +101,15 @@ def read_masks(masks: Any, images: Batch) -> list[Array]:
 
 def pair(name: str, value: Any, wildcard: bool = False) -> tuple[int, int]:
     """A size as (rows, columns). With ``wildcard``, one of them may be -1."""
-    sizes = (value, value) if isinstance(value, Integral) else value
-    if not (np.iterable(sizes) and len(sizes) == 2 and valid_sizes(sizes, wildcard)):
+    sizes: Any = (value, value) if isinstance(value, Integral) else value
+    if not valid_sizes(sizes, 2, wildcard):
         raise ValueError(f"{name} must be a positive integer or a pair of them; got {value!r}.")
     return int(sizes[0]), int(sizes[1])
 
 
-def valid_sizes(sizes: Any, wildcard: bool) -> bool:
+def valid_sizes(sizes: Any, length: int, wildcard: bool) -> bool:
+    if np.shape(sizes) != (length,):
+        return False
     if not all(isinstance(size, Integral) and not isinstance(size, bool) for size in sizes):
         return False
     return all(size >= 1 or size == -1 for size in sizes) and list(sizes).count(-1) <= wildcard
@@ -119,7 +122,7 @@ def divisor(dtype: Any, rescale: bool) -> float:
 
 
 def scale_of(dtype: Any, rescale: bool, peak: float) -> str:
-    """ "rescaled" to [0, 1], taken as it is but "small" enough to pass for that, or "raw"."""
+    """Either "rescaled" to [0, 1], or as it is: "small" enough to pass for that, or "raw"."""
     if divisor(dtype, rescale) > 1:
         return "rescaled"
     return "raw" if peak > _UNIT_SCALE else "small"

@@ -120,7 +120,7 @@ class PatchExtractor(StatelessTransformer, public=True):
     def _image_shape(self, width: int) -> tuple[int, ...]:
         shape: Any = self.image_shape
         ndim = 2 if self.channel_axis is None else 3
-        if not (np.iterable(shape) and len(shape) == ndim and valid_sizes(shape, True)):
+        if not valid_sizes(shape, ndim, True):
             raise ValueError(
                 f"image_shape must be 2 positive integers, or 3 with a channel_axis; got {shape!r}."
             )
@@ -147,7 +147,7 @@ class PatchExtractor(StatelessTransformer, public=True):
         self
         """
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         stacks = self._stacks(X, reset=True)
         self._fitted_scales, self.n_bands_ = self._scales(stacks), stacks[0].shape[3]
         refuse_mixed_scales(self._fitted_scales)

@@ -36,8 +36,8 @@ def refuse_mismatched_dct(
         agrees = all(n in (own, -1) for n, own in zip(sizes, patch_size))
         if not agrees or first._for_width(width).shape != patch_size or first.order != order:
             raise ValueError(
-                f"The ZigZagDCT has patch_size={first.patch_size} and order={first.order!r}, but the "
-                f"segmenter cuts blocks with patch_size={patch_size} and order={order!r}."
+                f"The ZigZagDCT has patch_size={first.patch_size} and order={first.order!r}, but "
+                f"the segmenter cuts blocks with patch_size={patch_size} and order={order!r}."
             )
 
 
@@ -65,7 +65,7 @@ class BlockScorer:
             return None
         if self.patch_size == (1, 1) or self.width > _LARGEST_FUSED:  # pixels are rows already
             return None
-        matrix = np.eye(prod(self.patch_size))
+        matrix: Array = np.eye(prod(self.patch_size))
         if front:
             matrix = dct_matrix(front[0]._for_width(self.width))
         matrix = np.kron(np.eye(self.width // len(matrix)), matrix)

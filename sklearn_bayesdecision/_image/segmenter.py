@@ -187,7 +187,7 @@ class BlockSegmenter(MetaEstimatorMixin, Estimator, public=True):
             refuse_mixed_scales(scales)
             require_two_classes(read_labels(labels).classes, type(self).__name__)
             self._trained = clone(estimator).fit(blocks, labels)
-            self._trained_on = {"layout": self._layout(), "scales": sorted(scales)}
+            self._trained_on: dict[str, Any] = {"layout": self._layout(), "scales": sorted(scales)}
         self._decision_terms()
         return self
 

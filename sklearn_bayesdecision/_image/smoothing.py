@@ -63,7 +63,7 @@ class Smoother:
 
     def _block_weights(self, pixels: Array) -> Array:
         """Roughness is the sum of squared steps; its geometric mean is free of the bands' units."""
-        (height, width), log_sum = self.patch_size, 0.0
+        (height, width), log_sum = self.patch_size, np.zeros(())
         for band in pixels:
             roughness = sum(
                 box_sums(np.square(np.diff(band, axis=axis)), size)

@@ -119,7 +119,7 @@ def _partitioned_alike(first: Any, second: Any) -> bool:
 
 
 class DaskSample:
-    """``X``, ``y`` and the weights in matching parts. One pass over the labels finds the classes."""
+    """``X``, ``y`` and the weights in matching parts. A pass over the labels finds the classes."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         X = _whole_rows(X)
@@ -153,7 +153,7 @@ def _census(target: Any) -> tuple[Array, list[int]]:
     return classes, [len(codes) if weights is None else int(np.count_nonzero(weights))]
 
 
-def map_lazily(compute: Callable[[Any], Array], X: Any) -> da.Array:
+def map_lazily(compute: Callable[[Any], Array], X: Any) -> Any:
     """A lazy array of ``compute`` on each chunk of rows."""
     X = _whole_rows(X)
     example = compute(schema(X))[:0]

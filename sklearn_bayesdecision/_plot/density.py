@@ -138,7 +138,7 @@ class ClassDensityDisplay:
 
     def _chosen(self, names: list[str], most: int) -> list[int]:
         features = range(min(most, len(names))) if self.features is None else self.features
-        given = [features] if np.isscalar(features) else list(features)
+        given: list[Any] = [features] if np.isscalar(features) else list(features)
         chosen = [names.index(f) if f in names else f for f in given]
         if not 1 <= len(chosen) <= most or any(j not in range(len(names)) for j in chosen):
             raise ValueError(
@@ -189,7 +189,7 @@ class ClassDensityDisplay:
         if self.X is not None and self.y is not None:
             rows = np.flatnonzero(np.asarray(self.y) == label)
             points = as_numbers(as_table(self.X))[
-                np.ix_(rows[:: len(rows) // _MOST_DOTS + 1], chosen)
+                rows[:: len(rows) // _MOST_DOTS + 1, None], chosen
             ]
             self.ax_.scatter(*points.T, s=8, color=colour, alpha=0.4, linewidths=0)
 

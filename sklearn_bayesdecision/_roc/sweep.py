@@ -124,7 +124,7 @@ def sweep(
             passed[:] = cumulative[passed.astype(np.intp)]
         sizes.append(float(max(passed[-1], len(own))))
         passed /= passed[-1]
-    return ROCCurve(thresholds, *counts, tuple(sizes), classes, _share(sides))
+    return ROCCurve(thresholds, counts[0], counts[1], tuple(sizes), classes, _share(sides))
 
 
 def refuse_nan(sorted_scores: Array) -> None:

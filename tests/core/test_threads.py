@@ -90,7 +90,8 @@ def test_a_fork_in_the_midst_of_a_call():
         for _ in range(10):
             if not (child := os.fork()):
                 signal.alarm(30)
-                os._exit(0 if limits() == before and (model.predict_proba(X) == expected).all() else 1)
+                same = limits() == before and (model.predict_proba(X) == expected).all()
+                os._exit(0 if same else 1)
             statuses.append(os.waitpid(child, 0)[1])
         stop.set(), busy.join()
         print(set(statuses), limits() == before)

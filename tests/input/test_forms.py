@@ -91,7 +91,7 @@ def test_bad_tables_are_refused_with_the_cause(estimator):
             use(clone(estimator).fit(bad, y) and bad) if bad is dated else use(bad)
     with pytest.raises(ValueError, match="3 features"):
         use(X[:, :3])
-    with pytest.raises(TypeError, match="[Ss]parse"):
+    with pytest.raises(TypeError, match=r"[Ss]parse"):
         use(sparse.csr_array(X))
 
 

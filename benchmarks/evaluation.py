@@ -36,7 +36,7 @@ def _area(y: np.ndarray, score: np.ndarray, weights: Any = None) -> float:
     return auc(*roc_curve(y, score, sample_weight=weights, drop_intermediate=False)[:2])
 
 
-def _our_area(y: np.ndarray, score: np.ndarray, weights: Any = None) -> float:
+def our_area(y: np.ndarray, score: np.ndarray, weights: Any = None) -> float:
     return bd.roc_sweep(y, score, sample_weight=weights).auc
 
 
@@ -55,7 +55,7 @@ def roc(quick: bool) -> Iterator[Race]:
         return Race(
             call,
             data,
-            partial(_our_area, *arguments),
+            partial(our_area, *arguments),
             {"roc_curve": partial(_area, *arguments)},
             close(1e-10),
         )

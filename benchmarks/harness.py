@@ -55,13 +55,13 @@ def interleave(calls: dict[str, Call], rounds: int) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            sleep(_SETTLE)
+            sleep(_SETTLE if rounds > 1 else 0)
             start, repeats = perf_counter(), 0
             while not repeats or perf_counter() - start < 0.05:
                 call()
                 repeats += 1
             times[name].append((perf_counter() - start) / repeats)
-        if min(sum(own) for name, own in times.items() if name != "ours") > 5:
+        if min(sum(own) for name, own in times.items() if name != "ours") > 4:
             break
     return {name: float(np.median(own)) for name, own in times.items()}
 

@@ -59,7 +59,8 @@ def fit_and_predict(
         step = f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
         return estimator.fit(X, y, **{step + "sample_weight": weights})
 
-    method = "predict" if model == "least squares" else "predict_proba"
+    has_proba = all(hasattr(make(), "predict_proba") for make in peers.values())
+    method = "predict_proba" if has_proba else "predict"
     agree = mostly_equal if method == "predict" else close(tolerance)
     fits = {name: partial(fit, make) for name, make in peers.items()}
 

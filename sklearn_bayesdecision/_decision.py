@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._base import steps_of
-from ._core.arrays import Array
+from ._core.arrays import EPS, Array
 from ._core.chunks import CHUNK_VALUES, map_rows
 from ._core.posterior import best_class
 from ._input.factorize import factorize
@@ -41,10 +41,14 @@ def cost_matrix(costs: Any, classes: Array) -> Array:
 
 def least_cost(proba: Array, costs: Array, reject_cost: float | None = None) -> Array:
     """The best decision for posteriors (K, ...): a class index, or -1 to reject."""
-    gains = np.tensordot(-costs.T, proba, axes=1)
-    decisions = best_class(gains).astype(np.intp)
+    risks = np.tensordot(costs.T, proba, axes=1)
+    least = risks.min(axis=0)
+    rounding = (
+        2 * len(costs) * EPS * abs(least)
+    )  # so that equal risks tie, however they were summed
+    decisions = best_class((risks <= least + rounding).view(np.uint8)).astype(np.intp)
     if reject_cost is not None:
-        decisions[gains.max(axis=0) < -reject_cost] = -1
+        decisions[least - rounding > reject_cost] = -1
     return decisions
 
 
@@ -131,17 +135,19 @@ class CostScorer(Picklable, public=True):
         self.costs = costs
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        final = steps_of(estimator)[-1]
+        if hasattr(final, "_scored_pixels"):
+            raise ValueError("cost_scorer scores rows. For a segmenter, use pixel_scorer(metric).")
         decisions, decided = factorize(estimator.predict(X))
         truth = read_labels(y, sample_weight, len(decided))
         # A training fold may have missed a rare class that its test rows have.
         labels = sorted({*estimator.classes_.tolist(), *truth.classes.tolist()})
         matrix = cost_matrix(self.costs, np.array(labels))
-        final = steps_of(estimator)[-1]
         if getattr(final, "reject_cost", None) is not None:
             matrix = np.column_stack([matrix, np.full(len(labels), final.reject_cost)])
-            labels.append(final.reject_label)
-        rows = np.array([labels.index(label) for label in truth.classes.tolist()])
-        columns = np.array([labels.index(label) for label in decisions.tolist()])
+        positions = {label: i for i, label in enumerate(labels)}
+        rows = np.array([positions[label] for label in truth.classes.tolist()])
+        columns = np.array([positions.get(label, len(labels)) for label in decisions.tolist()])
         return -float(
             np.average(matrix[rows[truth.codes], columns[decided]], weights=truth.weights)
         )

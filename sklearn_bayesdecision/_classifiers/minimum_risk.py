@@ -13,12 +13,14 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, atomic, fitted_priors
-from .._core.arrays import Array, ratio, spread_out
+from .._core.arrays import Array, log, ratio
 from .._core.chunks import CHUNK_VALUES, map_rows
+from .._core.posterior import log_posterior
 from .._decision import cost_matrix, least_cost
-from .._input.labels import class_index, read_labels, require_two_classes, with_extra_label
+from .._input.labels import read_labels, require_two_classes, with_extra_label
 from .._input.parameters import checked_priors, class_priors, number
 from .._input.tables import refuse_dask
+from .._roc.scores import log_posteriors
 
 
 class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator, public=True):
@@ -132,13 +134,14 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator, publ
             self._reject_cost = number("reject_cost", self.reject_cost)
             self._decisions = with_extra_label(self.classes_, self.reject_label, "reject_label")
 
-        trained = fitted_priors(self.estimator_)
-        if trained is None:
-            frozen = isinstance(self.estimator, FrozenEstimator)
-            trained = self._frequencies(
-                y, sample_weight if frozen else fit_params.get("sample_weight")
-            )
-        self.priors_ = class_priors(priors, self.classes_, np.asarray(trained))
+        weights = (
+            sample_weight
+            if isinstance(self.estimator, FrozenEstimator)
+            else fit_params.get("sample_weight")
+        )
+        trained = fitted_priors(self.estimator_, self._frequencies(y, weights))
+        assert trained is not None
+        self.priors_ = class_priors(priors, self.classes_, trained)
         if (lost := (self.priors_ > 0) & (trained == 0)).any():
             raise ValueError(
                 f"The classes {self.classes_[lost].tolist()} have a training prior of 0, which "
@@ -151,8 +154,10 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator, publ
 
     def _frequencies(self, y: ArrayLike, sample_weight: Any) -> Array:
         classes, codes, weights = read_labels(y, sample_weight)
-        positions = [class_index(label, self.classes_, "The label") for label in classes.tolist()]
-        return spread_out(np.bincount(codes, weights), np.array(positions), len(self.classes_))
+        totals = dict(zip(classes.tolist(), np.bincount(codes, weights)))
+        if not totals.keys() & set(self.classes_.tolist()):
+            raise ValueError(f"y has none of the estimator's classes, {self.classes_.tolist()}.")
+        return np.array([totals.get(label, 0.0) for label in self.classes_.tolist()])
 
     @property
     def n_features_in_(self) -> int:
@@ -191,6 +196,43 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator, publ
         ndarray of shape (n_samples, n_classes)
         """
         return self._map_posteriors(X, lambda proba: proba)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Compute the log posteriors, from the estimator's own logs where it has them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        check_is_fitted(self)
+        refuse_dask(X, type(self).__name__)
+        logs = log_posteriors(self.estimator_, X).astype(np.float64)
+        if self._prior_ratios is not None:
+            logs += log(self._prior_ratios)[:, None]
+            logs[:, np.isneginf(logs).all(axis=0)] = log(self.priors_)[:, None]
+            logs = log_posterior(logs)
+        return logs.T
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: Any = None) -> float:
+        """Compute the accuracy, with rejections counted as wrong. :func:`cost_scorer` prices them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        decided = self.predict(X)
+        classes, codes, weights = read_labels(y, sample_weight, len(decided))
+        return float(np.average(decided == classes[codes], weights=weights))
 
     def expected_cost(self, X: Any) -> Array:
         """Compute the expected cost of deciding each class.

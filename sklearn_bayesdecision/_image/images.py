@@ -122,18 +122,21 @@ def divisor(dtype: Any, rescale: bool) -> float:
 
 
 def scale_of(dtype: Any, rescale: bool, peak: float) -> str:
-    """Either "rescaled" to [0, 1], or as it is: "small" enough to pass for that, or "raw"."""
-    if divisor(dtype, rescale) > 1:
-        return "rescaled"
-    return "raw" if peak > _UNIT_SCALE else "small"
+    """A name for the scale of pixels whose largest magnitude, before rescaling, is ``peak``."""
+    if divisor(dtype, rescale) == 1:
+        return "raw" if peak > _UNIT_SCALE else "small"  # which may pass for rescaled
+    if dtype.itemsize == 1:
+        return "uint8"
+    return "uint8 as uint16" if 0 < peak < 256 else "uint16"
 
 
 def refuse_mixed_scales(scales: set[str]) -> None:
-    if {"rescaled", "raw"} <= scales:
+    partly_rescaled = "raw" in scales and scales - {"raw", "small"}
+    if partly_rescaled or (scales >= {"uint8", "uint8 as uint16"} and "uint16" not in scales):
         raise ValueError(
-            "The images are on different scales: uint8 and uint16 pixels are rescaled to [0, 1], "
-            "while those of another dtype, here with larger values, are taken as they are. Use one "
-            "dtype for fitting and predicting, or set rescale=False."
+            "The images are on different scales: uint8 pixels are divided by 255 and uint16 ones "
+            "by 65535, while those of other dtypes are taken as they are. Use one dtype for "
+            "fitting and predicting, or set rescale=False."
         )
 
 
@@ -143,3 +146,17 @@ def peak_of(pixels: Array) -> float:
     if peak == np.inf:
         raise ValueError("An image contains infinity. Use NaN for a pixel that has no value.")
     return peak
+
+
+def has_data(raw: Array, nodata: float | None) -> Array | None:
+    """Of pixels (H, W, bands), those with data; None if all have."""
+    values, holes = np.asarray(raw), np.zeros(raw.shape[:2], dtype=bool)
+    if np.ma.is_masked(raw):
+        holes |= np.ma.getmaskarray(raw).any(axis=2)
+    if values.dtype.kind == "f" and np.isnan(values.max()):
+        holes |= np.isnan(values).any(axis=2)
+    if nodata is not None:
+        marker = values.dtype.type(nodata) if values.dtype.kind == "f" else nodata
+        # In 8 bits every value is an ordinary colour in some band, so all bands must agree.
+        holes |= (np.all if values.dtype.itemsize == 1 else np.any)(values == marker, axis=2)
+    return ~holes if holes.any() else None

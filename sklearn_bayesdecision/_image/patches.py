@@ -107,9 +107,7 @@ class PatchExtractor(StatelessTransformer, public=True):
         size = self._geometry()[0]
         least = None if self.padding else size
         if self.image_shape is None:
-            return [
-                unmasked(image)[None] for image in read_images(X, self.channel_axis, least).items
-            ]
+            return [image[None] for image in read_images(X, self.channel_axis, least).items]
         table = read_table(self, X, reset=reset)
         stack = table.reshape(len(table), *self._image_shape(table.shape[1]))
         read_images(stack[0], self.channel_axis, least)
@@ -131,7 +129,7 @@ class PatchExtractor(StatelessTransformer, public=True):
 
     def _scales(self, stacks: list[Array]) -> set[str]:
         rescale = self.rescale and self.image_shape is None
-        return {scale_of(stack.dtype, rescale, peak_of(stack)) for stack in stacks}
+        return {scale_of(stack.dtype, rescale, peak_of(unmasked(stack))) for stack in stacks}
 
     @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -180,7 +178,7 @@ class PatchExtractor(StatelessTransformer, public=True):
         out = np.empty((sum(counts), n_bands * prod(size)))
         for stack, rows in zip(stacks, np.split(out, np.cumsum(counts)[:-1])):
             by = divisor(stack.dtype, self.rescale and self.image_shape is None)
-            pixels = stack if by == 1 else stack / by
+            pixels = unmasked(stack) if by == 1 else unmasked(stack) / by
             if self.padding:
                 pixels = np.pad(
                     pixels.astype(np.float64), [(0, 0), *margins(size), (0, 0)], self.padding

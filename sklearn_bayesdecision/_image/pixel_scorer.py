@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._base import through_front
+from .._input.labels import class_index
 from .._input.parameters import option
 from .._pickling import Picklable
 
@@ -23,7 +25,7 @@ def pixel_scorer(
     metric : callable
         ``metric(y_true, y_pred, **kwargs)``, such as ``jaccard_score``.
     response_method : {"predict", "predict_proba", "decision_function"}, default="predict"
-        With two classes, the metric gets the score of ``classes_[1]`` alone.
+        With two classes, the metric gets the score of ``pos_label``, or else of ``classes_[1]``.
     greater_is_better : bool, default=True
         If not, the scorer gives minus the metric.
     **kwargs
@@ -58,6 +60,9 @@ class PixelScorer(Picklable, public=True):
         self.metric, self.method, self.sign, self.kwargs = metric, method, sign, kwargs
 
     def __call__(self, segmenter: Any, images: Any, masks: Any) -> float:
+        segmenter, images = through_front(segmenter, images)
         truth, result = segmenter._scored_pixels(images, masks, self.method)
-        result = result[:, 1] if result.shape[1:] == (2,) else result
+        if self.method != "predict" and len(classes := segmenter.classes_) == 2:
+            k = class_index(self.kwargs.get("pos_label", classes[1]), classes, "pos_label")
+            result = result[:, k] if result.ndim == 2 else result * (2 * k - 1)
         return self.sign * float(self.metric(truth, result, **self.kwargs))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base import steps_of
+from .._base import steps_of, through_front
 from .._classifiers.gaussian import GaussianBayes
 from .._classifiers.gaussian_base import chi_square_tail
 from .._classifiers.gaussian_cv import GaussianBayesCV
@@ -16,7 +16,7 @@ from .._classifiers.mixture import GaussianMixtureBayes
 from .._core.arrays import Array, log
 from .._core.chunks import CHUNK_VALUES, row_slices
 from .._core.posterior import as_scores
-from .._roc.scores import log_posteriors
+from .._roc.scores import class_margins, log_posteriors
 from .blocks import block_rows, block_view
 from .dct import ZigZagDCT, dct_matrix
 from .fused import FusedScorer, fused_scorer
@@ -89,9 +89,7 @@ class BlockScorer:
         gaussians = getattr(density, "gaussians", density)
 
         def tail(rows: Array) -> Array:
-            for step in self.steps[:-1]:
-                rows = step.transform(rows)
-            measure = gaussians.measure(np.asarray(rows))
+            measure = gaussians.measure(np.asarray(through_front(self.estimator, rows)[1]))
             return chi_square_tail(measure.distances.min(axis=0), measure.dimensions)
 
         return self._by_rows(tail, pixels, 1)[0]
@@ -106,9 +104,8 @@ class BlockScorer:
         if method == "predict" or not (has_proba or has_margins):
             return log((self.classes[:, None] == estimator.predict(rows)).astype(np.float64))
         if has_margins and (method == "decision_function" or not has_proba):
-            margins = np.asarray(estimator.decision_function(rows), dtype=np.float64)
-            return as_scores(margins.reshape(len(rows), -1).T)
-        return log_posteriors(estimator, rows)
+            return as_scores(class_margins(estimator, rows).astype(np.float64))
+        return log_posteriors(estimator, rows).astype(np.float64, copy=False)
 
     def _by_rows(self, compute: Callable[[Array], Array], pixels: Array, depth: int) -> Array:
         def on_patch_matrix(piece: Array) -> Array:

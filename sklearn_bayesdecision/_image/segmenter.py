@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -20,7 +21,7 @@ from .._decision import cost_matrix
 from .._input.labels import read_labels, require_two_classes, with_extra_label
 from .._input.parameters import flag, integer, number, option
 from .._input.tables import is_dask
-from .images import Batch, pair, read_images, read_masks, refuse_mixed_scales
+from .images import Batch, has_data, pair, read_images, read_masks, refuse_mixed_scales
 from .painter import Painter
 from .scoring import GAUSSIAN_MODELS, BlockScorer, refuse_mismatched_dct
 from .smoothing import Smoother, default_sigma
@@ -185,9 +186,14 @@ class BlockSegmenter(MetaEstimatorMixin, Estimator, public=True):
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
             blocks, labels, scales = sampler.draw(most, rng)
             refuse_mixed_scales(scales)
-            require_two_classes(read_labels(labels).classes, type(self).__name__)
+            classes, codes, _ = read_labels(labels)
+            require_two_classes(classes, type(self).__name__)
             self._trained = clone(estimator).fit(blocks, labels)
-            self._trained_on: dict[str, Any] = {"layout": self._layout(), "scales": sorted(scales)}
+            self._trained_on: dict[str, Any] = {
+                "layout": self._layout(),
+                "scales": sorted(scales),
+                "frequencies": np.bincount(codes),
+            }
         self._decision_terms()
         return self
 
@@ -202,11 +208,16 @@ class BlockSegmenter(MetaEstimatorMixin, Estimator, public=True):
         """Check the parameters that do not depend on the classes."""
         size, order = self._layout()
         refuse_mismatched_dct(estimator, size, order, size[0] * size[1])
-        self._sigma()
+        final = steps_of(estimator)[-1]
+        if self._sigma() and isinstance(
+            final, FixedThresholdClassifier | TunedThresholdClassifierCV
+        ):
+            raise ValueError(
+                "Smoothing would ignore the estimator's threshold. Use costs, or smoothing=0."
+            )
         if self.nodata is not None and not isinstance(self.nodata, Real):
             raise ValueError(f"nodata must be a number or None; got {self.nodata!r}.")
         if self.min_typicality is not None and number("min_typicality", self.min_typicality, 0, 1):
-            final = steps_of(estimator)[-1]
             if not isinstance(final, GAUSSIAN_MODELS):
                 raise ValueError(
                     f"min_typicality needs a Gaussian model, not {type(final).__name__}."
@@ -242,14 +253,16 @@ class BlockSegmenter(MetaEstimatorMixin, Estimator, public=True):
         trained_on = {} if estimator is self.estimator else self._trained_on
         if trained_on.get("layout", (size, order)) != (size, order):
             raise ValueError("patch_size or order has changed since fit; fit again.")
-        priors, n_classes = fitted_priors(estimator), len(self.classes_)
+        priors = fitted_priors(estimator, trained_on.get("frequencies"))
+        if priors is None or not _has_posteriors(self):
+            priors = np.full(len(self.classes_), 1 / len(self.classes_))
         return Painter(
             method,
             self._check_against(estimator),
             serially(lambda: BlockScorer(estimator, size, order, n_bands)),
-            Smoother(self._sigma(), size),
+            Smoother(self._sigma(), size, priors),
             set(trained_on.get("scales", ())),
-            np.full(n_classes, 1 / n_classes) if priors is None else priors,
+            priors,
             *self._decision_terms(),
             self.min_typicality,
             bool(self.verbose),
@@ -313,7 +326,7 @@ class BlockSegmenter(MetaEstimatorMixin, Estimator, public=True):
         pairs = []
         for image, truth in zip(batch.items, truths):
             keep = is_labelled(truth, self.unlabeled)
-            if (valid := painter.reader.has_data(image)) is not None:
+            if (valid := has_data(image, self.nodata)) is not None:
                 keep &= valid
             pairs.append((np.asarray(truth)[keep], painter(image)[keep]))
         truth, result = (np.concatenate(part) for part in zip(*pairs))

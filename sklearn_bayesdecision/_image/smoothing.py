@@ -1,27 +1,29 @@
 """Pool the blocks' evidence between neighbouring pixels.
 
-1. Log posteriors are clipped, so that no one block can outvote its neighbours.
-2. A Gaussian filter averages them, and a softmax makes them probabilities again.
+1. Each block's evidence is its log posterior without the priors, clipped so that no one block can
+   outvote its neighbours.
+2. A Gaussian window adds the evidence up, and the priors join once. Counted with every block, they
+   would erase a small class that a weak classifier sees only faintly.
 3. Each pixel averages those of the blocks that cover it, weighted by their inverse squared
    roughness. A block across a border is rougher than the smoother side and tends to go to the
    rougher class; this step gives the smoother side its pixels back.
 """
 
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, prod
 
 import numpy as np
 
-from .._core.arrays import Array
+from .._core.arrays import Array, log
 from .blocks import margins
 from .filters import box_sums, correlate
 
 _CLIP = 5.0
-# An average over many blocks deserves more confidence than the clip leaves one of them.
-_GAIN = 1.5
 _SIGMA_PER_PATCH = 0.75
 _TRUNCATE = 2.5  # standard deviations
-_ROUGHNESS = 1e-140, 1e140  # within which the weights are finite and not zero
+# Within these bounds, a weight times a probability is finite and not zero.
+_ROUGHNESS = 1e-100, 1e100
+_LEAST_LOG = -200.0
 
 
 def default_sigma(patch_size: tuple[int, int]) -> float:
@@ -32,6 +34,7 @@ def default_sigma(patch_size: tuple[int, int]) -> float:
 class Smoother:
     sigma: float
     patch_size: tuple[int, int]
+    priors: Array
 
     @property
     def reach(self) -> int:
@@ -41,8 +44,11 @@ class Smoother:
     def __call__(self, scores: Array, pixels: Array, valid: Array | None) -> Array:
         """Pooled scores (K, H, W), from those of the blocks that ``pixels`` holds whole."""
         shape = scores.shape[1:]
+        log_priors = log(self.priors)[:, None, None]
+        scores -= np.where(self.priors[:, None, None] > 0, log_priors, 0.0)
         planes = _clipped_contrasts(scores)
-        planes[0] = 1 / _GAIN  # filtered alike, it makes up for the edges and the holes
+        n_blocks = 1 + 2 * np.pi * self.sigma**2 / prod(self.patch_size)  # that fit in the window
+        planes[0] = 1 / n_blocks  # filtered alike, it makes up for the edges and the holes
         if valid is not None:
             planes *= valid
         radius = min(ceil(_TRUNCATE * self.sigma), max(shape))
@@ -50,9 +56,11 @@ class Smoother:
         planes = correlate(planes, [bell, bell], [radius, radius], shape)
         planes[1:] /= np.maximum(planes[0], np.finfo(np.float64).tiny)
         planes[0] = 0.0
+        planes += log_priors
         if self.patch_size == (1, 1):
             return planes
-        np.exp(planes, out=planes)
+        planes -= planes.max(axis=0)
+        np.exp(np.maximum(planes, _LEAST_LOG, out=planes), out=planes)
         weights = self._block_weights(pixels) / planes.sum(axis=0)
         planes *= weights if valid is None else weights * valid
         covering = [(1.0,) * size for size in self.patch_size]

@@ -11,7 +11,7 @@ from scipy.ndimage import distance_transform_edt
 from .._core.arrays import Array
 from .._core.chunks import row_slices
 from .blocks import margins
-from .images import divisor, peak_of, scale_of
+from .images import divisor, has_data, peak_of, scale_of
 
 Window: TypeAlias = tuple[slice, slice]
 
@@ -63,33 +63,18 @@ class TileReader:
     def _mirror_reach(self) -> int:
         return 2 * ceil(hypot(*(size // 2 for size in self.patch_size)))
 
-    def has_data(self, raw: Array) -> Array | None:
-        """Of pixels (H, W, bands), those with data; None if all have."""
-        values, holes = np.asarray(raw), np.zeros(raw.shape[:2], dtype=bool)
-        if np.ma.is_masked(raw):
-            holes |= np.ma.getmaskarray(raw).any(axis=2)
-        if values.dtype.kind == "f" and np.isnan(values.max()):
-            holes |= np.isnan(values).any(axis=2)
-        if self.nodata is not None:
-            marker = values.dtype.type(self.nodata) if values.dtype.kind == "f" else self.nodata
-            # In 8 bits every value is an ordinary colour in some band, so all bands must agree.
-            holes |= (np.all if values.dtype.itemsize == 1 else np.any)(values == marker, axis=2)
-        return ~holes if holes.any() else None
-
     def read(self, image: Array, window: Window) -> Tile:
         """Blocks that cross the image's edge, or a hole, are completed by mirroring."""
         wanted = margins(self.patch_size)
         inside = grown(window, wanted, image.shape)
         raw = image[inside]
-        valid = self.has_data(raw)
+        valid = has_data(raw, self.nodata)
         if valid is not None:
             around = grown(inside, [(self._mirror_reach,) * 2] * 2, image.shape)
             raw = self._mended(image[around])[within(inside, around)]
         pixels = np.moveaxis(np.asarray(raw), 2, 0).astype(np.float64, order="C")
-        by = divisor(image.dtype, self.rescale)
-        if by > 1:
-            pixels /= by
-        scale = scale_of(image.dtype, self.rescale, 1.0 if by > 1 else peak_of(pixels))
+        scale = scale_of(image.dtype, self.rescale, peak_of(pixels))
+        pixels /= divisor(image.dtype, self.rescale)
         lacking = [
             (before - (part.start - got.start), after - (got.stop - part.stop))
             for part, got, (before, after) in zip(window, inside, wanted)
@@ -101,7 +86,7 @@ class TileReader:
 
     def _mended(self, raw: Array) -> Array:
         """Holes get their mirror image in the nearest pixel with data, which keeps the texture."""
-        valid, values = self.has_data(raw), np.array(raw)
+        valid, values = has_data(raw, self.nodata), np.array(raw)
         assert valid is not None
         if not valid.any() or self.patch_size == (1, 1):
             values[~valid] = (

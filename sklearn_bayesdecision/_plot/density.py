@@ -11,7 +11,6 @@ from .._classifiers.gaussian_base import GaussianClassifier
 from .._classifiers.histogram import HistogramNaiveBayes
 from .._classifiers.mixture import GaussianMixtureBayes
 from .._core.arrays import Array, ratio
-from .._input.tables import as_numbers, as_table
 from .style import axes, class_colours
 
 _MOST_DOTS = 2000
@@ -188,7 +187,7 @@ class ClassDensityDisplay:
     def _dots(self, label: Any, chosen: list[int], colour: Any) -> None:
         if self.X is not None and self.y is not None:
             rows = np.flatnonzero(np.asarray(self.y) == label)
-            points = as_numbers(as_table(self.X))[
+            points = self.estimator._read(self.X)[
                 rows[:: len(rows) // _MOST_DOTS + 1, None], chosen
             ]
             self.ax_.scatter(*points.T, s=8, color=colour, alpha=0.4, linewidths=0)

@@ -64,7 +64,7 @@ class ROCDisplay:
         name: str | None = None,
         **plot_options: Any,
     ) -> Self:
-        """Draw the curve of a classifier's log odds, with the dot at 0.
+        """Draw the curve of a classifier's log odds, with the dot where its ``predict`` operates.
 
         Parameters
         ----------
@@ -86,14 +86,20 @@ class ROCDisplay:
         if pos_label is None and len(classes) > 2:
             raise ValueError(f"Say which of the classes {classes.tolist()} to draw with pos_label.")
         k = 1 if pos_label is None else class_index(pos_label, classes, "pos_label")
-        return cls.from_predictions(
-            y,
+        scores, weights = (
             class_scores(estimator, X, classes[[k]])[:, 0],
-            pos_label=classes[k],
-            sample_weight=sample_weight,
-            name=name or type(steps_of(estimator)[-1]).__name__,
-            **{"threshold": 0.0, **plot_options},
+            np.ravel(1 if sample_weight is None else sample_weight),
         )
+        truth, decided = np.ravel(y) == classes[k], np.ravel(estimator.predict(X)) == classes[k]
+        curve = roc_sweep(truth, scores, sample_weight=None if sample_weight is None else weights)
+        # With more than two classes that point need not lie on the curve.
+        rates = [
+            float((weights * (own & decided)).sum() / (weights * own).sum())
+            for own in (~truth, truth)
+        ]
+        point = ROCPoint(float(scores.min(where=decided, initial=np.inf)), *rates)
+        name = name or type(steps_of(estimator)[-1]).__name__
+        return cls(curve, name=name, operating_point=point).plot(**plot_options)
 
     @classmethod
     def from_predictions(

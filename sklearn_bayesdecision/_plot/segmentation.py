@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._base import through_front
 from .._core.arrays import Array
-from .._image.images import read_images
+from .._image.images import has_data, read_images
 from .._image.training import is_labelled
 from .style import COLOURS, class_colours, pyplot
 
@@ -28,6 +29,8 @@ class SegmentationDisplay:
     unlabeled : label, optional
         Pixels with this label are left clear, and in ``truth`` are not scored.
     channel_axis : int, optional
+    nodata : float, optional
+        Pixels with this value, or NaN, are drawn black and not scored.
 
     Attributes
     ----------
@@ -54,6 +57,7 @@ class SegmentationDisplay:
         classes: ArrayLike | None = None,
         unlabeled: Any = None,
         channel_axis: int | None = None,
+        nodata: float | None = None,
     ) -> None:
         self.image = image
         self.prediction = prediction
@@ -62,6 +66,7 @@ class SegmentationDisplay:
         self.classes = classes
         self.unlabeled = unlabeled
         self.channel_axis = channel_axis
+        self.nodata = nodata
 
     @classmethod
     def from_estimator(
@@ -80,6 +85,7 @@ class SegmentationDisplay:
         -------
         SegmentationDisplay
         """
+        estimator, image = through_front(estimator, image)
         return cls.from_predictions(
             image,
             estimator.predict(image),
@@ -88,6 +94,7 @@ class SegmentationDisplay:
             classes=estimator.classes_,
             unlabeled=estimator.unlabeled,
             channel_axis=estimator.channel_axis,
+            nodata=estimator.nodata,
             ax=ax,
         )
 
@@ -129,7 +136,7 @@ class SegmentationDisplay:
         """
         image, *others = read_images(self.image, self.channel_axis, None).items
         maps = {
-            name: np.asarray(value)
+            name: np.asanyarray(value)
             for name in ("prediction", "proba", "truth")
             if (value := getattr(self, name)) is not None
         }
@@ -151,7 +158,9 @@ class SegmentationDisplay:
         self._thin = (slice(None, None, -(-max(height, width) // _LONGEST_SIDE)),) * 2
         self._extent = -0.5, width - 0.5, height - 0.5, -0.5
 
-        picture, prediction = _stretched(image[self._thin]), maps["prediction"]
+        valid = has_data(image, self.nodata)
+        valid = np.ones((height, width), dtype=bool) if valid is None else valid
+        picture, prediction = _stretched(image[self._thin], valid[self._thin]), maps["prediction"]
         given = (
             prediction[is_labelled(prediction, self.unlabeled)]
             if self.classes is None
@@ -169,8 +178,8 @@ class SegmentationDisplay:
         if "proba" in maps:
             self._show_posterior(self.ax_[2], maps["proba"][self._thin], classes)
         if "truth" in maps:
-            scored = is_labelled(maps["truth"], self.unlabeled)
-            wrong = scored & (maps["truth"] != prediction)
+            scored = valid & is_labelled(maps["truth"], self.unlabeled)
+            wrong = scored & (np.asarray(maps["truth"]) != prediction)
             self._show(
                 self.ax_[-1],
                 picture.mean(axis=2),
@@ -196,7 +205,7 @@ class SegmentationDisplay:
         from matplotlib.colors import to_rgba
         from matplotlib.patches import Patch
 
-        layer = np.zeros((*next(iter(regions.values())).shape, 4))
+        layer = np.zeros((*ax.images[0].get_size(), 4))
         for region, colour in zip(regions.values(), colours):
             layer[region] = to_rgba(colour, opacity)
         ax.imshow(layer, extent=self._extent)
@@ -204,9 +213,9 @@ class SegmentationDisplay:
         ax.legend(handles=handles, loc="upper right", fontsize="x-small")
 
 
-def _stretched(image: Array) -> Array:
+def _stretched(image: Array, valid: Array) -> Array:
     """Three channels in [0, 1], spanning the bulk of the values."""
     channels = image[..., :3] if image.shape[2] >= 3 else image[..., [0, 0, 0]]
     channels = np.asarray(channels, dtype=np.float64)
-    low, high = np.nanpercentile(channels, [0.5, 99.5])
-    return np.nan_to_num((channels - low) / (high - low or 1.0)).clip(0, 1)
+    low, high = np.percentile(channels[valid], [0.5, 99.5]) if valid.any() else (0.0, 1.0)
+    return np.where(valid[..., None], (channels.clip(low, high) - low) / (high - low or 1.0), 0.0)

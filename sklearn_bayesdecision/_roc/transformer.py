@@ -29,7 +29,7 @@ from .sweep import sweep
 
 _DEFAULT_COUNT = 10
 # A model's score for a row may round differently in another batch.
-_SCORE_ROUNDING = 1e-10
+_SCORE_ROUNDING = {4: 1e-5, 8: 1e-10}  # by its size in bytes
 
 
 class ROCTransformer(TransformerMixin, Estimator, public=True):
@@ -197,7 +197,7 @@ class ROCTransformer(TransformerMixin, Estimator, public=True):
             scores = read_finite_table(self, X, reset=False)
         else:
             scores = self._scores(self.estimator_, checked_table(self, X, reset=False))
-            slack = _SCORE_ROUNDING * np.clip(abs(scores), 1, 1e300)
+            slack = _SCORE_ROUNDING[scores.itemsize] * np.maximum(abs(scores), 1)
             # A row must pass its own score as a threshold, and as a threshold let itself pass.
             scores = scores + slack if self._output == "decisions" else scores - slack
         if self._output == "decisions":

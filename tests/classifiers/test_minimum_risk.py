@@ -99,6 +99,7 @@ def test_rejection_keeps_both_kinds_of_label(classes, label):
     assert set(decided[unsure].tolist()) == {label}
     assert decided[~unsure].tolist() == model.estimator_.predict(X)[~unsure].tolist()
     wrong = np.sum(model.estimator_.predict(X)[~unsure] != y[~unsure])
+    assert model.score(X, y) == pytest.approx(1 - (wrong + unsure.sum()) / 300)
     assert cost_scorer(None)(model, X, y) == pytest.approx(-(wrong + 0.2 * unsure.sum()) / 300)
 
 
@@ -142,3 +143,27 @@ def test_cost_scorer_reads_rows_as_the_truth():
 def test_bad_options(options, cause):
     with pytest.raises(ValueError, match=cause):
         clone(MinimumRiskClassifier(GaussianBayes())).set_params(**options).fit(*blobs())
+
+
+def test_ties_do_not_depend_on_rounding():
+    votes = np.random.default_rng(0).multinomial(10, [1 / 6] * 6, 2000)
+    assert_array_equal(bayes_decision(votes / 10), votes.argmax(axis=1))
+    assert_array_equal(bayes_decision(votes / 10, reject_cost=0.7) == -1, votes.max(axis=1) < 3)
+
+
+def test_a_balanced_model_is_not_corrected_twice():
+    X, y = blobs(k=3)
+    model = MinimumRiskClassifier(
+        LogisticRegression(class_weight="balanced"), priors="uniform"
+    ).fit(X, y > 0)
+    assert_allclose(model.predict_proba(X), model.estimator_.predict_proba(X))
+
+
+def test_log_posteriors_do_not_saturate():
+    X, y = blobs()
+    model = MinimumRiskClassifier(GaussianBayes(), priors=[0.1, 0.1, 0.8]).fit(X, y)
+    assert_allclose(
+        model.predict_log_proba(99 * X),
+        GaussianBayes(priors=[0.1, 0.1, 0.8]).fit(X, y).predict_log_proba(99 * X),
+        atol=1e-12,
+    )

@@ -59,6 +59,8 @@ def test_stacks_lists_and_scales():
         images.astype(np.uint16) * 257,
     ):
         assert_allclose(PatchExtractor().transform(form), expected, rtol=1e-15)
+    masked = PatchExtractor().transform(np.ma.masked_equal(images, 0))
+    assert_allclose(masked, np.where(expected, expected, np.nan))
     assert_allclose(PatchExtractor(rescale=False).transform(images), expected * 255)
     assert len(PatchExtractor().transform([images[0, :8, :9], images[1, :10, :8]])) == 5
 

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from skimage import data
 from sklearn.base import clone
-from sklearn.metrics import jaccard_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import average_precision_score, jaccard_score, roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
@@ -92,12 +92,13 @@ def test_pixels_too_large_for_the_fused_path():
 def test_smoothing_against_loops():
     image, truth = scene((24, 26), 3)
     segmenter = bd.BlockSegmenter(patch_size=4, smoothing=0).fit(image, truth)
-    evidence = segmenter.decision_function(image).clip(-5)
+    log_priors = np.log(segmenter.estimator_.priors_)
+    evidence = log_softmax(segmenter.decision_function(image) - log_priors, axis=2).clip(-5)
     blurred, norm = (
         gaussian_filter(a, (2, 2, 0), mode="constant", truncate=2.5)
         for a in (evidence, np.ones_like(evidence))
     )
-    proba = softmax(1.5 * blurred / norm, axis=2)
+    proba = softmax((1 + 2 * np.pi * 2**2 / 16) * blurred / norm + log_priors, axis=2)
     blocks = bd.PatchExtractor(4, padding="symmetric").transform(image).reshape(24, 26, 4, 4)
     weights = sum(np.square(np.diff(blocks, axis=axis)).sum(axis=(2, 3)) for axis in (2, 3)) ** -2
     expected = np.empty_like(proba)
@@ -228,6 +229,30 @@ def test_costs_apply_to_the_smoothed_posteriors():
     assert_array_equal(wrapped.fit(image, truth).predict(image), segmenter.predict(image))
 
 
+def test_smoothing_keeps_a_small_faint_class_and_survives_large_costs():
+    truth = np.zeros((120, 120), int)
+    truth[40:80, 40:80] = 1
+    image = np.random.default_rng(0).normal(0.7 * truth)
+    segmenter = bd.BlockSegmenter(patch_size=1, smoothing=3).fit(image, truth)
+    assert jaccard_score(truth.ravel(), segmenter.predict(image).ravel()) > 0.8
+    image, truth = scene()
+    assert bd.BlockSegmenter(costs={(1, 0): 1e4}).fit(image, truth).score(image, truth) > 0.8
+
+
+def test_a_pixel_scorer_follows_pos_label():
+    segmenter = bd.BlockSegmenter().fit(*scene())
+    for method in ("predict_proba", "decision_function"):
+        scorer = bd.pixel_scorer(average_precision_score, response_method=method, pos_label=0)
+        assert scorer(make_pipeline(FunctionTransformer(), segmenter), *scene()) > 0.99
+
+
+def test_eight_bit_values_in_sixteen_bits_are_another_scale():
+    image, truth = scene()
+    image = (20 * image + 100).astype(np.uint8)
+    with pytest.raises(ValueError, match="different scales"):
+        bd.BlockSegmenter().fit(image, truth).predict(image.astype(np.uint16))
+
+
 def test_subsampling_keeps_the_priors_and_the_rare_classes():
     image, truth = scene((200, 200))
     truth[100, 100:103], truth[0, :5] = 2, 3
@@ -293,6 +318,7 @@ IMAGE, TRUTH = scene()
         ({}, IMAGE, IMAGE, "continuous"),
         ({}, IMAGE + np.inf, TRUTH, "infinity"),
         ({"unlabeled": 0}, IMAGE, 0 * TRUTH, "no labelled pixel"),
+        ({"estimator": FixedThresholdClassifier(bd.GaussianBayes())}, IMAGE, TRUTH, "threshold"),
         ({"smoothing": -1}, IMAGE, TRUTH, "smoothing"),
         ({"costs": np.eye(3)}, IMAGE, TRUTH, "costs"),
         ({"min_typicality": 0.1}, IMAGE, TRUTH, "unlabeled"),

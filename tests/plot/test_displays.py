@@ -12,7 +12,7 @@ from ..reference import CLASSIFIERS, GAUSSIAN, MIXTURES, blobs, full_covariances
 
 def test_roc_curves_share_an_axis_with_the_bayes_point_in_red():
     X, y = blobs(k=2)
-    model = bd.GaussianBayes().fit(X, y)
+    model = bd.MinimumRiskClassifier(bd.GaussianBayes(), costs={(1, 0): 3}).fit(X, y)
     first = bd.ROCDisplay.from_estimator(model, X, y, hull=True, interval=True)
     second = bd.ROCDisplay.from_predictions(y, X[:, 0], name="raw", ax=first.ax_)
     decided = model.predict(X)
@@ -35,7 +35,10 @@ def test_a_long_curve_is_thinned_without_changing_its_area():
 def test_segmentation_panels(bands):
     truth = np.tile(np.arange(40) // 20, (30, 1))
     image = np.random.default_rng(0).normal(truth, size=(bands, 30, 40))
-    segmenter = bd.BlockSegmenter(patch_size=1, channel_axis=0).fit(image, truth)
+    image[:, :9, :9] = -9999
+    segmenter = bd.BlockSegmenter(patch_size=1, channel_axis=0, nodata=-9999, unlabeled=-1).fit(
+        image, truth
+    )
     display = bd.SegmentationDisplay.from_estimator(segmenter, image, truth)
     error = 1 - segmenter.score(image, truth)
     assert [ax.get_title() for ax in display.ax_] == [
@@ -52,7 +55,8 @@ def test_segmentation_panels(bands):
 @pytest.mark.parametrize("model", GAUSSIAN, ids=repr)
 def test_ellipses_lie_one_deviation_out(model):
     X, y = blobs()
-    model = clone(model).fit(pd.DataFrame(X, columns=list("abcd")), y)
+    X = pd.DataFrame(X, columns=list("abcd"))
+    model = clone(model).fit(X, y)
     ax = bd.ClassDensityDisplay.from_estimator(model, X, y, features=("d", 1)).ax_
     rim = (
         ax.patches[0].get_patch_transform().transform([[1, 0], [0.6, 0.8], [0, 1]])

@@ -7,6 +7,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
 
 from sklearn_bayesdecision import GaussianBayes, LeastSquaresLinearClassifier, ROCTransformer
 
@@ -86,3 +87,13 @@ def test_decisions_at_values_or_quantiles():
         ROCTransformer(output="decisions", thresholds=3).fit_transform(X, y).sum(axis=0),
         [75, 50, 25],
     )
+
+
+def test_sure_votes_keep_finite_thresholds():
+    curve = ROCTransformer(KNeighborsClassifier(1)).fit(*blobs(k=2)).curves_[0]
+    assert curve.at_threshold(curve.at_fpr(0).threshold).fpr == 0
+
+
+def test_pairwise_margins_are_refused():
+    with pytest.raises(ValueError, match="ovr"):
+        ROCTransformer(SVC(decision_function_shape="ovo")).fit(*blobs())

@@ -17,7 +17,7 @@ from .._core.arrays import Array
 from .._core.chunks import map_rows, serially
 from .._core.posterior import best_class, decision_values, log_posterior, posterior
 from .._input.parameters import class_priors
-from .._input.tables import is_dask, read_table
+from .._input.tables import checked_table, is_dask, read_table
 
 
 class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
@@ -50,10 +50,11 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
     def _map_rows(self, X: Any, compute: Callable[[Array], Array]) -> Array:
         """``compute`` on the rows of ``X``, chunk by chunk; lazily for Dask."""
         if type(X) is not np.ndarray and is_dask(X):
-            from .._input.dask import map_lazily
+            from .._input.dask import map_lazily, schema
 
-            snapshot = copy(self)
-            return map_lazily(lambda rows: snapshot._map_rows(rows, compute), X)
+            checked_table(self, schema(X), reset=False)
+            snapshot, example = copy(self), map_rows(compute, np.zeros((1, self.n_features_in_)), 1)
+            return map_lazily(lambda rows: snapshot._map_rows(rows, compute), X, example[:0])
         return map_rows(compute, self._read(X), self._model.chunk_rows)
 
     def _map_scores(self, X: Any, decide: Callable[[Array], Array]) -> Array:

@@ -119,6 +119,8 @@ class GaussianBayesCV(GaussianClassifier, public=True):
         class_priors(settings[0]["priors"], classes, np.ones(len(classes)))
 
         splits = self._splits(X, y, codes, groups)
+        if weights is not None:  # a fold of rows that count for nothing has no score
+            splits = [split for split in splits if weights[split[1]].any()] or splits
         table = Table(rows, codes, weights, len(classes))
         moments = FoldMoments(table, splits, {s["kind"] for s in settings})
         folds = (

@@ -105,11 +105,12 @@ class HistogramNaiveBayes(ProbabilisticClassifier, StreamingClassifier, public=T
         self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
     ) -> Histograms:
         per_class = settings["kind"] == "per_class"
+        categorical = categorical_mask(self.categorical_features, sample.schema)
         if earlier is None:
-            categorical = categorical_mask(self.categorical_features, sample.schema)
             bins = Bins.empty(len(classes) if per_class else 1, len(categorical))
-        else:
-            categorical, bins = np.array([c is not None for c in earlier.categories]), earlier.bins
+        else:  # a column is undecided until it has shown a value
+            bins = earlier.bins
+            categorical = earlier.categorical | (categorical & ~bins.number.any(axis=0))
         categories: Categories = [None] * len(categorical)
         if categorical.any():
             categories = sample.reduce_tables(

@@ -85,12 +85,14 @@ class LeastSquaresLinearClassifier(StreamingClassifier, public=True):
 
     def _build_model(self) -> LinearRule:
         moments, settings = self._statistics, self._settings
-        classes_with_rows(self.classes_, moments.weight)
+        present = classes_with_rows(self.classes_, moments.weight)
         if settings["class_weight"] is not None:
             moments = reweighted(
                 moments, self._class_factors(settings["class_weight"], moments.weight)
             )
-        return LinearRule(least_squares(moments, settings["alpha"], settings["fit_intercept"]))
+        return LinearRule(
+            least_squares(moments, settings["alpha"], settings["fit_intercept"]), present
+        )
 
     def _class_factors(self, class_weight: Any, weights: Array) -> Array:
         if class_weight == "balanced":

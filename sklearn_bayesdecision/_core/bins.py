@@ -14,6 +14,7 @@ MAX_AUTO_BINS = 512
 # are so many that this still leaves _BINS_PER_IQR of them across the middle half.
 _LEAST_REACH = 5
 _BINS_PER_IQR = 8
+_FEWEST_ROWS = 5  # for a class to count as more than outliers
 # A class that is constant in a feature gets one bin: this share of the feature's range.
 _SPIKE_SHARE = 1 / 16
 
@@ -128,7 +129,14 @@ def _bulk(rows: Rows, columns: Columns, summary: Summary, reach: Array) -> tuple
     floor, ceiling = summary.first - reach, summary.third + reach
     which = ((low < floor) | (high > ceiling)).any(axis=0)
     if which.any():
-        floor, ceiling = floor[:, which, None], ceiling[:, which, None]
+        floor, ceiling = floor[:, which], ceiling[:, which]
+        if not columns.per_class and rows.n_classes > 2:
+            # One class beyond the bulk is told apart by the end bin, but two would share it.
+            own = five_numbers(rows, Columns(columns.numbers[which], per_class=True))
+            sizeable, margin = own.rows >= _FEWEST_ROWS, _LEAST_REACH * (own.third - own.first)
+            floor = _widened(floor, own.median, own.first - margin, sizeable)
+            ceiling = -_widened(-ceiling, -own.median, -own.third - margin, sizeable)
+        floor, ceiling = floor[..., None], ceiling[..., None]
 
         def inside(values: Array, at: Any) -> Array:
             return np.where((values >= floor[at]) & (values <= ceiling[at]), values, np.nan)
@@ -136,3 +144,10 @@ def _bulk(rows: Rows, columns: Columns, summary: Summary, reach: Array) -> tuple
         bulk = five_numbers(rows, replace(columns, numbers=columns.numbers[which], change=inside))
         low[:, which], high[:, which] = bulk.low, bulk.high
     return low, high
+
+
+def _widened(floor: Array, medians: Array, own_floors: Array, counted: Array) -> Array:
+    below = counted & (medians < floor)
+    return np.where(
+        below.sum(axis=0) > 1, own_floors.min(axis=0, where=below, initial=np.inf), floor
+    )

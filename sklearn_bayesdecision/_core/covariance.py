@@ -15,7 +15,7 @@ from .frame import VARIANCE_FLOOR, Frame, inverse_factors, rounding_tolerance, s
 from .gaussians import Gaussians
 from .moments import DiagonalMoments, Moments
 
-_ROWS_PER_FEATURE = 3
+ROWS_PER_FEATURE = 3
 # EM leaves a variance of about its ridge in a direction that truly has none.
 EM_RIDGE = 1e-8
 
@@ -49,9 +49,7 @@ class Estimate(ABC):
         if pooling:
             own *= 1 - pooling
             own += pooling * pooled
-        seen = moments.observed[:, moments.observed.any(axis=0)]
-        rows = moments.rows * ((seen / moments.weight[:, None]).mean(axis=1) if seen.size else 1.0)
-        self.rows = (1 - pooling) * moments.per_scatter(rows) + pooling * rows.sum()
+        self._pooling = pooling
         if like is not None:
             self.frame, self.floor = like.frame, like.floor
             self.standard = self._standardise(own) + like.floor
@@ -66,6 +64,13 @@ class Estimate(ABC):
         self.standard = self._standardise(own)
         self.standard += self.floor
         self._find_span(pooled)
+
+    @cached_property
+    def rows(self) -> Array:
+        """How many rows stand behind each covariance, less their share of holes."""
+        moments, active = self.moments, self.frame.active
+        rows = moments.observed_rows[:, active].mean(axis=1) if active.any() else moments.rows
+        return (1 - self._pooling) * moments.per_scatter(rows) + self._pooling * rows.sum()
 
     @property
     def variances(self) -> Array:
@@ -88,7 +93,7 @@ class Estimate(ABC):
     def scarcity(self, rows: Array) -> Array:
         """0 with three rows per feature, rising to 1 where the rows just suffice for full rank."""
         size = self._features_per_covariance
-        enough = _ROWS_PER_FEATURE * size
+        enough = ROWS_PER_FEATURE * size
         barely = size + len(self.means) // len(self.standard)
         return np.clip((enough - rows) / max(enough - barely, EPS), 0.0, 1.0)
 

@@ -33,6 +33,8 @@ class DenseGaussians(Gaussians):
         unit_free = whiteners * frame.scale
         sharpness = np.einsum("kij,kij->kj", unit_free, unit_free)
         centre = sharpest_centre(means, np.broadcast_to(sharpness, means.shape))
+        if (null := frame.null_projector()) is not None:  # holes are solved for about the centre
+            centre -= null @ ((centre - means[0]) / frame.scale) * frame.scale
         super().__init__(means, log_norms, frame, centre)
 
     @cached_property

@@ -38,6 +38,10 @@ class Histograms:
     def kind(self) -> str:
         return "per_class" if self.per_class else "shared"
 
+    @property
+    def categorical(self) -> Array:
+        return np.array([known is not None for known in self.categories])
+
     def regroup(self, positions: Array, n_classes: int) -> Self:
         return self._map_classes(partial(spread_out, positions=positions, size=n_classes))
 
@@ -50,7 +54,8 @@ class Histograms:
         return replace(self, count=count, weight=weight, counts=counts, bins=bins)
 
     def merge(self, other: Self) -> Self:
-        if [c is None for c in self.categories] != [c is None for c in other.categories]:
+        binned = self.bins.number.any(axis=0) | other.bins.number.any(axis=0)
+        if (binned & (self.categorical | other.categorical)).any():
             raise ValueError("Histograms cannot be merged: their categorical features differ.")
         categories = merge_categories(self.categories, other.categories)
         mine, theirs = (with_categories(h.bins, categories) for h in (self, other))
@@ -74,7 +79,9 @@ class Histograms:
 
 
 def merge_categories(first: Categories, second: Categories) -> Categories:
-    return [None if a is None or b is None else category_union(a, b) for a, b in zip(first, second)]
+    return [
+        b if a is None else a if b is None else category_union(a, b) for a, b in zip(first, second)
+    ]
 
 
 def category_union(first: Array, second: Array) -> Array:
@@ -212,10 +219,9 @@ def _log_densities(histograms: Histograms, bins: Bins, alpha: float) -> Array:
     """Shape (K, d, L + 2). The last slots are for values outside a class's range, and for holes."""
     rows = np.maximum(histograms.weight, histograms.count)
     counts = histograms.counts * (rows / histograms.weight)[:, None, None]
-    categorical = np.array([known is not None for known in histograms.categories])
     # A category that only rows without weight have shown is as good as unseen.
     used = np.where(
-        categorical[:, None],
+        histograms.categorical[:, None],
         counts.any(axis=0),
         np.arange(counts.shape[2]) < bins.number[..., None],
     )

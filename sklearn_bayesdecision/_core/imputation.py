@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 from functools import partial
+from operator import add
+from typing import cast
 
 import numpy as np
 
-from .arrays import EPS, Array, spread_out
+from .arrays import EPS, Array, ratio, spread_out
 from .chunks import CHUNK_VALUES, map_rows, row_slices, run_chunks, serially
-from .covariance import EM_RIDGE, estimate
+from .covariance import EM_RIDGE, ROWS_PER_FEATURE, estimate
 from .dense import DenseGaussians
 from .holes import conditionals
-from .moments import DiagonalMoments, FullMoments, Moments
+from .moments import DiagonalMoments, Moments
 from .summarise import refuse_unsquarable, summarise
 from .table import Rows, Table
 from .tally import Part, Tally
@@ -42,15 +44,35 @@ def _rows_with_holes(table: Table) -> Table:
 
 
 def _iterate(holed: Rows, known: Moments) -> tuple[Moments, bool]:
-    kind = type(known)
-    moments = _mean_filled(holed, known)
-    present, observed = np.flatnonzero(moments.weight), moments.observed
-    varies = moments.squares > moments.per_scatter(moments.observed * (EPS * moments.means) ** 2)
+    kind, seen = type(known), _observed_moments(holed, known)
+    means, weights = seen.means, seen.weight[:, None]
+    variances = ratio(
+        known.per_scatter(seen.covariances(0)[0] * weights), known.per_scatter(weights)
+    )
+    # A column that is flat, or has too few values to regress on the others, stays uncorrelated.
+    flat = variances <= (EPS * means[: len(variances)]) ** 2
+    enough = np.minimum(
+        ROWS_PER_FEATURE * (~flat).any(axis=0).sum(), known.per_scatter(seen.rows) / 2
+    )
+    apart = flat | (known.per_scatter(seen.observed_rows) < enough[:, None])
+
+    def with_known(expected: Moments) -> Moments:
+        merged = replace(known.merge(expected), observed=seen.observed)
+        return merged.pinned(apart | (seen.trust < 1), means, apart, variances)
+
+    # The start: each hole at its class's mean, and with its variance.
+    filled = summarise(holed.map(partial(_filled_with, means)), kind)
+    filled.squares[...] += variances * known.per_scatter(
+        filled.observed + known.observed - seen.observed
+    )
+    moments, present = with_known(filled), np.flatnonzero(seen.weight)
     first = estimate(moments.select(present))
     # With few complete rows the likelihood is unbounded, and EM creeps towards a singular
     # covariance. Holes are then filled from a shrunk one, and to no more digits than it has.
-    scarcity = first.scarcity(known.per_scatter(known.rows[present]))
-    tolerance = _TOLERANCE + scarcity.max() * 0.01 / np.sqrt(first.rows.min())
+    totals = holed.reduce(partial(_complete_totals, np.broadcast_to(~apart, means.shape)), add)
+    complete = (totals + np.array([known.count, known.weight])).max(axis=0)
+    scarcity = first.scarcity(known.per_scatter(complete[present]))
+    tolerance = _TOLERANCE + scarcity.max() * 0.01 / np.sqrt(max(first.rows.min(), 1))
     previous = None
     for _ in range(MAX_STEPS):
         current = estimate(moments.select(present), like=first)
@@ -61,27 +83,28 @@ def _iterate(holed: Rows, known: Moments) -> tuple[Moments, bool]:
             return moments, True
         previous = gaussians.means, current.covariances(amounts)
         expect = partial(_expected_moments, kind=kind, gaussians=gaussians, present=present)
-        moments = replace(known.merge(holed.reduce(expect, kind.merge)), observed=observed)
-        # The ridge must not make a flat column look as if it varied.
-        moments.scatter[...] *= varies[:, :, None] & varies[:, None, :]
+        moments = with_known(holed.reduce(expect, kind.merge))
     return moments, False
 
 
-def _mean_filled(holed: Rows, known: Moments) -> Moments:
-    """The start: every hole at its class's mean over the observed values."""
-    seen = summarise(holed, DiagonalMoments)
+def _observed_moments(holed: Rows, known: Moments) -> DiagonalMoments:
+    """Each feature's own moments, over the values that were observed."""
+    squares = known.observed * ratio(known.squares, known.per_scatter(known.weight)[:, None])
+    origin, shift = (values * (known.observed > 0) for values in (known.origin, known.shift))
+    own = DiagonalMoments(known.count, known.weight, known.observed, origin, shift, squares)
+    seen = own.merge(cast(DiagonalMoments, summarise(holed, DiagonalMoments)))
     refuse_unsquarable(seen)
-    seen = seen.merge(DiagonalMoments(**{**vars(known), "scatter": np.zeros_like(known.origin)}))
-    means = seen.means
+    return seen
 
-    def fill(table: Table) -> Table:
-        return replace(table, X=np.where(np.isnan(table.X), means[table.codes], table.X))
 
-    moments = replace(known.merge(summarise(holed.map(fill), type(known))), observed=seen.observed)
-    if isinstance(moments, FullMoments):  # what a class never showed varies as in all rows
-        total = moments.squares.sum(axis=0) / moments.weight.sum() + moments.between_variances()
-        moments.squares[...] += (seen.observed == 0) * np.outer(moments.weight, total)
-    return moments
+def _filled_with(means: Array, table: Table) -> Table:
+    return replace(table, X=np.where(np.isnan(table.X), means[table.codes], table.X))
+
+
+def _complete_totals(wanted: Array, table: Table) -> Array:
+    """The class totals of the rows that have all the features ``wanted`` (K, d) of their class."""
+    complete = ~(np.isnan(table.X) & wanted[table.codes]).any(axis=1)
+    return replace(table, X=table.X[:, :0]).take(np.flatnonzero(complete)).class_totals()
 
 
 def _step_size(gaussians: DenseGaussians, old_means: Array, old_covariances: Array) -> float:

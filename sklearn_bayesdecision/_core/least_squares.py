@@ -22,7 +22,8 @@ NO_HOLES = (
 class LinearRule:
     """One affine score for two classes, or one for each of more."""
 
-    def __init__(self, affine: Affine) -> None:
+    def __init__(self, affine: Affine, present: Array) -> None:
+        self.absent = np.flatnonzero(~present)
         self.affine, self.chunk_rows = affine, affine.chunk_rows
 
     def scores(self, X: Array) -> Array:
@@ -34,6 +35,11 @@ class LinearRule:
                 raise ValueError(NO_HOLES)
             # Terms of both signs overflowed; their sum, taken smaller, still has a sign.
             margins[:, bad] = np.ldexp(self.affine.coef @ np.ldexp(rows, -600).T, 600)
+        return self.without_absent(margins)
+
+    def without_absent(self, margins: Array) -> Array:
+        if len(self.absent):
+            margins[self.absent] = -np.inf
         return margins
 
 

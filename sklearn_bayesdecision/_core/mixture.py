@@ -88,11 +88,18 @@ class ClassEM:
         def filled(X: Array) -> Array:
             return np.where(np.isnan(X), mean, X.astype(np.float64, copy=False))
 
+        def for_each_piece(work: Callable[[Array, Array], Array]) -> list[Array]:
+            pieces = row_slices(len(self.X), CHUNK_VALUES // len(mean))
+            return map_chunks(
+                lambda rows: work((filled(self.X[rows]) - mean) / frame.scale, self.weights[rows]),
+                pieces,
+            )
+
+        # Rows are ordered along a random direction, which flips with any column whose sign does.
+        skew = sum(for_each_piece(lambda Z, weights: weights @ (Z * Z * Z))) / self.weights.sum()
         direction = spread_out(rng.standard_normal(frame.active.sum()), frame.active, len(mean))
-        pieces = row_slices(len(self.X), CHUNK_VALUES // len(mean))
-        positions = map_chunks(
-            lambda piece: (filled(self.X[piece]) - mean) @ (direction / frame.scale), pieces
-        )
+        direction[skew < -1e-6] *= -1
+        positions = for_each_piece(lambda Z, _: Z @ direction)
         size = max(_START_ROWS, 4 * self.n_components * frame.rank)
         picks, weights = thinned(np.concatenate(positions).argsort(), self.weights, size)
         sample = filled(self.X[picks])

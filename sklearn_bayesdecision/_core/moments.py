@@ -8,6 +8,8 @@ import numpy as np
 
 from .arrays import Array, ratio, spread_out
 
+_FEWEST_VALUES = 6
+
 
 @dataclass(frozen=True)
 class Moments(ABC):
@@ -60,6 +62,11 @@ class Moments(ABC):
         return np.maximum(self.weight, self.count)
 
     @property
+    def observed_rows(self) -> Array:
+        """Likewise, the rows that have each feature: shape (K, d)."""
+        return ratio(self.observed, self.weight[:, None]) * self.rows[:, None]
+
+    @property
     def means(self) -> Array:
         return self.origin + self.shift
 
@@ -89,6 +96,28 @@ class Moments(ABC):
         return ratio((self.support * self.centre()[1] ** 2).sum(axis=0), self.support.sum(axis=0))
 
     def merge(self, other: Self) -> Self:
+        if self.observed.all() and other.observed.all():
+            return self._merged(other)
+        return self._informed_by(other)._merged(other._informed_by(self))
+
+    def _informed_by(self, other: Self) -> Self:
+        """Where these rows never showed a feature, the other's mean and variance stand in."""
+        blind = (self.observed == 0) & (self.support > 0) & (other.observed > 0)
+        if not blind.any():
+            return self
+        variances = ratio(other.squares, other.per_scatter(other.weight)[:, None])
+        unseen = (self.per_scatter(self.observed) == 0) & (other.per_scatter(other.observed) > 0)
+        return self.pinned(blind, other.means, unseen, variances)
+
+    def pinned(self, at_means: Array, means: Array, apart: Array, variances: Array) -> Self:
+        """With some means (K, d) replaced, and some columns (G, d) uncorrelated with the rest."""
+        scatter = self.scatter * ~(apart[:, :, None] | apart[:, None, :])
+        origin, shift = np.where(at_means, means, self.origin), self.shift * ~at_means
+        result = replace(self, origin=origin, shift=shift, scatter=scatter)
+        result.squares[...] += apart * variances * self.per_scatter(self.weight)[:, None]
+        return result
+
+    def _merged(self, other: Self) -> Self:
         mine, theirs = self.support, other.support
         share = ratio(theirs, mine + theirs)
         origin = np.where(mine > 0, self.origin, other.origin)
@@ -216,20 +245,30 @@ class DiagonalMoments(Moments):
         return self.scatter
 
     @property
+    def trust(self) -> Array:
+        """Below 1 where holes leave a class too few values of a feature to go by: shape (K, d)."""
+        needed = np.minimum(_FEWEST_VALUES, self.rows / 2)[:, None]
+        return np.minimum(ratio(self.observed_rows, needed), 1.0)
+
+    @property
     def means(self) -> Array:
-        """A feature that a class never showed gets the mean of all rows."""
-        means = self.origin + self.shift
-        return means if self.observed.all() else np.where(self.observed, means, self.centre()[0])
+        """What is not trusted is taken from all rows together, which gives no evidence."""
+        means, trust = self.origin + self.shift, self.trust
+        if trust.min() == 1:
+            return means
+        centre, offsets = self.centre()
+        return np.where(trust < 1, centre + trust * offsets, means)
 
     def covariances(self, ddof: int) -> tuple[Array, Array]:
-        seen = self.observed > 0
-        rows = self.observed * ratio(self.rows, self.weight)[:, None]
+        rows, trust, n_means = self.observed_rows, self.trust, (self.observed > 0).sum(axis=0)
         own = self.scatter / _divisor(self.observed, rows, ddof)
         pooled = self.scatter.sum(axis=0) / _divisor(
-            self.observed.sum(axis=0), rows.sum(axis=0), seen.sum(axis=0) * ddof
+            self.observed.sum(axis=0), rows.sum(axis=0), n_means * ddof
         )
-        if not seen.all():
-            own = np.where(seen, own, pooled + self.between_variances())
+        if trust.min() < 1:
+            doubt = (1 - trust) * (pooled + self.between_variances() - own)
+            own += doubt
+            pooled += ratio((self.observed * doubt).sum(axis=0), self.observed.sum(axis=0))
         return own, pooled
 
 

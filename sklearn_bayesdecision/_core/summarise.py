@@ -28,7 +28,7 @@ def summarise(rows: Rows, kind: type[Moments], near: Moments | None = None) -> M
     The moments of similar rows, as ``near``, save the search for origins.
     """
     require_memory_for_moments(kind, rows.n_classes, rows.n_features)
-    origin = near.means if near is not None and near.observed.all() else None
+    origin = near.origin + near.shift if near is not None and near.observed.all() else None
     return rows.reduce(
         lambda table: serially(partial(_summarise_table, table, kind, origin)), kind.merge
     )

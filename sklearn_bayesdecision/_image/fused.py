@@ -31,7 +31,7 @@ def fused_scorer(rule: Any, front: Array, patch_size: tuple[int, int], order: st
     places = np.arange(len(front)).reshape(patch_size[0], n_bands, patch_size[1]).swapaxes(1, 2)
     lift = spread_out(front, block_view(places, patch_size, order).ravel(), len(front))
     if isinstance(rule, LinearRule):
-        return _Linear(lift, patch_size, rule.affine, as_scores)
+        return _Linear(lift, patch_size, rule.affine, lambda m: as_scores(rule.without_absent(m)))
     pooled = isinstance(rule.density, Mixtures)
     gaussians = rule.density.gaussians if pooled else rule.density
 

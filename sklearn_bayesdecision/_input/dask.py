@@ -15,7 +15,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.table import Table
 from .labels import class_union, read_labels
-from .tables import is_dask
+from .tables import as_table, is_dask
 
 R = TypeVar("R")
 
@@ -137,13 +137,15 @@ class DaskSample:
             raise ValueError("X has no rows, or sample_weight is zero for all of them.")
 
     def reduce_tables(self, summarise: Callable[[Any], R], merge: Callable[[R, R], R]) -> R:
-        return tree_reduce([part[0] for part in self.parts], summarise, merge)
+        return tree_reduce(
+            [part[0] for part in self.parts], lambda X: summarise(as_table(X)), merge
+        )
 
     def rows(self, classes: Array, convert: Callable[[Any], Array]) -> DaskRows:
         def table(part: Any) -> Table:
             X, y, sample_weight = part
             labels = read_labels(y, sample_weight, len(X)).among(classes)
-            return Table(convert(X), labels.codes, labels.weights, len(classes))
+            return Table(convert(as_table(X)), labels.codes, labels.weights, len(classes))
 
         return DaskRows(self.parts, sum(self.sizes), self.schema.shape[1], len(classes)).map(table)
 
@@ -153,10 +155,9 @@ def _census(target: Any) -> tuple[Array, list[int]]:
     return classes, [len(codes) if weights is None else int(np.count_nonzero(weights))]
 
 
-def map_lazily(compute: Callable[[Any], Array], X: Any) -> Any:
-    """A lazy array of ``compute`` on each chunk of rows."""
+def map_lazily(compute: Callable[[Any], Array], X: Any, example: Array) -> Any:
+    """A lazy array of ``compute`` on each chunk of rows; ``example`` is its result for none."""
     X = _whole_rows(X)
-    example = compute(schema(X))[:0]
     shared = _in_graph(lambda rows: compute(rows) if len(rows) else example)
     parts = row_parts(X)
     lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)

@@ -77,3 +77,8 @@ def test_weights_count_in_fits_and_scores(scoring):
         search(X, y, fold, sample_weight=weights).cv_results_["mean_test_score"],
         repeated.cv_results_["mean_test_score"],
     )
+
+
+def test_a_fold_without_weight_is_skipped():
+    search = GaussianBayesCV(cv=KFold(3)).fit(*blobs(), sample_weight=np.arange(300) >= 100)
+    assert search.n_splits_ == 2

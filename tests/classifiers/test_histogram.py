@@ -151,3 +151,18 @@ def test_digits_three_against_nine(alpha, least, most):
     )
     model = HistogramNaiveBayes(8, binning="per_class", alpha=alpha).fit(X, y)
     assert least <= (model.predict(X_test) != y_test).sum() <= most
+
+
+@pytest.mark.parametrize("bins", ["auto", 10])
+@pytest.mark.parametrize("gap", [200, -1e6])
+def test_two_classes_beyond_the_bulk_do_not_share_a_bin(bins, gap):
+    y = np.repeat([0, 1, 2], [1600, 200, 200])
+    X = np.random.default_rng(0).normal(gap * y)[:, None]
+    assert HistogramNaiveBayes(bins).fit(X, y).score(X, y) > 0.99
+
+
+def test_a_column_is_undecided_until_it_shows_a_value():
+    empty, text = (pd.DataFrame({"s": values}) for values in ([None, None], ["1", "2"]))
+    model = HistogramNaiveBayes().partial_fit(empty, [0, 1]).partial_fit(text, [0, 1])
+    assert model.categories_[0].tolist() == ["1", "2"]
+    assert_array_equal(model.predict(text), [0, 1])

@@ -57,3 +57,9 @@ def test_a_column_of_ones_serves_as_the_intercept_even_far_from_zero():
 def test_an_unknown_class_weight_label():
     with pytest.raises(ValueError, match="class_weight label 7"):
         LeastSquaresLinearClassifier(class_weight={7: 2}).fit(*blobs())
+
+
+def test_a_class_without_rows_is_never_predicted():
+    X, y = blobs(k=2)
+    model = LeastSquaresLinearClassifier(fit_intercept=False).partial_fit(X, y, classes=[0, 1, 2])
+    assert set(model.predict(np.r_[X, -X])) == {0, 1}

@@ -150,3 +150,43 @@ def test_least_squares_refuses_holes():
         LeastSquaresLinearClassifier().fit(with_holes(X, 0.01), y)
     with pytest.raises(ValueError, match="NaN"):
         LeastSquaresLinearClassifier().fit(X, y).predict(with_holes(X, 0.01))
+
+
+@each_kind
+@pytest.mark.parametrize("n_values", [2, 4])
+def test_a_rarely_observed_column_does_little_harm(kind, n_values):
+    y = np.arange(600) % 2
+    X = np.random.default_rng(0).normal(np.outer(y, [3, 0, 0, 0, 0]))
+    holed = X.copy()
+    holed[n_values:, 4] = np.nan
+    assert GaussianBayes(kind).fit(holed, y).score(X, y) > 0.87
+
+
+@pytest.mark.parametrize("kind", ["full", "tied"])
+@pytest.mark.parametrize("n_rows", [40, 3000])
+@pytest.mark.parametrize("value", [np.nan, 1.0])
+def test_an_idle_column_does_not_change_em(kind, n_rows, value):
+    X, y = blobs(n_rows, 6)
+    X[:, 1] = X[:, 0] + 0.01 * X[:, 1]
+    X = with_holes(X, 0.1)
+    wider = np.c_[X, np.full(n_rows, value)]
+    assert_allclose(
+        GaussianBayes(kind).fit(wider, y).predict_proba(wider),
+        GaussianBayes(kind).fit(X, y).predict_proba(X),
+        atol=1e-6,
+    )
+
+
+@each_kind
+def test_a_shard_that_never_shows_a_column(kind):
+    X, y = blobs(2000)
+    X += 100
+    X[:200, 0] = np.nan
+    first, rest = (X[:200], y[:200]), (X[200:], y[200:])
+    whole = GaussianBayes(kind).fit(X, y)
+    for model in (
+        GaussianBayes(kind).fit(*first).partial_fit(*rest),
+        GaussianBayes(kind).fit(*rest).merge(GaussianBayes(kind).fit(*first)),
+    ):
+        assert_allclose(model.means_, whole.means_, atol=0.03)
+        assert_allclose(model.covariances_, whole.covariances_, atol=0.08)

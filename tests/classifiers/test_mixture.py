@@ -96,3 +96,12 @@ def test_progress_and_failure_to_converge(capsys):
         model = GaussianMixtureBayes(max_iter=2, tol=0, verbose=1).fit(*clusters())
     assert (model.converged_, model.n_iter_) == (False, 2)
     assert capsys.readouterr().out.count("log likelihood") == 4
+
+
+def test_the_sign_of_a_column_does_not_matter():
+    X, y = blobs(400)
+    a, b = (
+        GaussianMixtureBayes(3, random_state=0).fit(x, y).predict_proba(x)
+        for x in (X, X * [-1, 1, 1, -3])
+    )
+    assert_allclose(a, b, atol=1e-9)

@@ -144,3 +144,14 @@ def test_the_others_refuse_and_do_not_load(estimator):
     X, y = blobs()
     with pytest.raises(ValueError, match="Dask"):
         clone(estimator).fit(da.from_array(X).map_blocks(lambda b: 1 / 0, meta=X[:0]), y)
+
+
+def test_masks_and_unknown_categories():
+    X, y = blobs()
+    masked = np.ma.masked_greater(X, 2)
+    lazy = da.ma.masked_greater(da.from_array(X, chunks=100), 2)
+    assert_allclose(
+        bd.GaussianBayes("diag").fit(lazy, y).means_, bd.GaussianBayes("diag").fit(masked, y).means_
+    )
+    frame = dd.from_pandas(pd.DataFrame({"c": y}), npartitions=2).astype("category")
+    assert_array_equal(bd.GaussianBayes().fit(frame, y).predict(frame).compute(), y)

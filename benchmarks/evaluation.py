@@ -179,7 +179,7 @@ def search(quick: bool) -> Iterator[Race]:
 
 
 def mixtures(quick: bool) -> Iterator[Race]:
-    """Ours must reach the peer's log likelihood, to within 0.02 a row."""
+    """Ours must reach the peer's log likelihood, to within the 0.2% by which local optima vary."""
 
     X, y = table(4000 if quick else 200_000, 8, 8)
     samples = {
@@ -199,11 +199,8 @@ def mixtures(quick: bool) -> Iterator[Race]:
                 ours: Any, theirs: list[Any], X: np.ndarray = X, y: np.ndarray = y
             ) -> bool:
                 own = ours.class_log_likelihood(X)[np.arange(len(y)), y].mean()
-                return (
-                    own
-                    > sum(m.score_samples(X[y == k]).sum() for k, m in enumerate(theirs)) / len(y)
-                    - 0.02
-                )
+                peer = sum(m.score_samples(X[y == k]).sum() for k, m in enumerate(theirs)) / len(y)
+                return own > peer - 0.002 * abs(peer)
 
             ours = partial(bd.GaussianMixtureBayes(covariance_type=kind, random_state=0).fit, X, y)
             yield Race(

@@ -103,7 +103,7 @@ def _zarr_to_zarr(n_chunks: int) -> tuple[float, float]:
         segmenter.predict(da.from_zarr(source)).to_zarr(target)
         seconds = perf_counter() - start
         assert np.array_equal(
-            da.from_zarr(target)[:1900, :1900], segmenter.predict(tile)[:1900, :1900]
+            da.from_zarr(target)[:1900, :1900].compute(), segmenter.predict(tile)[:1900, :1900]
         )
         return da.from_zarr(source).nbytes, seconds
 

@@ -40,7 +40,7 @@ class GradientDescentRegressor(RegressorMixin, Estimator, public=True):
     ----------
     coef_ : ndarray of shape (n_features,)
     intercept_ : float
-    loss_curve_ : ndarray of shape (n_iter_ + 1,)
+    loss_curve_ : ndarray of shape (n_steps + 1,)
         The mean squared error at the start and after each step.
     n_iter_ : int
     n_features_in_ : int

@@ -76,7 +76,7 @@ def _parameters():
                 yield pytest.param(estimator, name, id=f"{type(estimator).__name__}.{name}")
 
 
-@pytest.mark.parametrize(("estimator", "name"), _parameters())
+@pytest.mark.parametrize(("estimator", "name"), list(_parameters()))
 def test_a_nonsense_parameter_is_refused_by_name(estimator, name):
     X, y = blobs(60)
     model = clone(estimator).set_params(**{name: "nonsense"})

@@ -96,11 +96,12 @@ def test_released_pickles_load_whole(version):
     ):
         assert_allclose(getattr(model, method)(*arguments), result, atol=1e-9)
         for name, value in attributes.items():
-            (assert_allclose if value.dtype.kind == "f" else assert_array_equal)(
-                getattr(model, name), value, **({"atol": 1e-9} if value.dtype.kind == "f" else {})
-            )
+            if value.dtype.kind == "f":
+                assert_allclose(getattr(model, name), value, atol=1e-9)
+            else:
+                assert_array_equal(getattr(model, name), value)
         if hasattr(model, "merge"):
-            assert_allclose(model.merge(model).predict(*arguments).shape, len(arguments[0]))
+            assert_array_equal(model.merge(model).classes_, model.classes_)
 
 
 def test_a_newer_format_is_refused(monkeypatch):

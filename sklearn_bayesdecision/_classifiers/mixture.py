@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from .._base import atomic
-from .._core.arrays import Array, gather
+from .._core.arrays import Array, take_rows
 from .._core.chunks import serially
 from .._core.covariance import estimate
 from .._core.mixture import ClassEM, ClassFit, Mixtures, MixtureStatistics
@@ -148,10 +148,13 @@ class GaussianMixtureBayes(ProbabilisticClassifier, public=True):
         fits = []
         for k, (start, stop) in enumerate(pairwise(bounds)):
             rows = order[start:stop]
+            X = take_rows(table.X, rows)
+            X -= whole.means[k]
+            X[:, ~whole.frame.active] = 0.0
             weights = np.ones(len(rows)) if table.weights is None else table.weights[rows]
             weights *= moments.rows[k] / moments.weight[k]
             em = ClassEM(
-                gather(table.X, rows),
+                X,
                 weights,
                 whole,
                 k,

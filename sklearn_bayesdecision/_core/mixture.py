@@ -17,7 +17,7 @@ from .moments import DiagonalMoments, Moments
 from .posterior import log_sum_exp
 from .summarise import summarise
 from .table import Table
-from .tally import Part, Tally
+from .tally import Part, Tally, shared_part
 
 # No component may collapse below this share of the pooled variance.
 _LEAST_SHRINKAGE = 1e-6
@@ -40,7 +40,7 @@ class ClassFit:
 
 @dataclass(frozen=True)
 class ClassEM:
-    """EM on the rows ``X`` of class ``k``. Weights are scaled to count rows."""
+    """EM on the rows of class ``k``, less its mean. Weights are scaled to count rows."""
 
     X: Array
     weights: Array
@@ -70,9 +70,9 @@ class ClassEM:
                 break
             previous = log_likelihood
         alive, current, least[alive] = self._estimate(components, least)
-        return ClassFit(
-            current.moments.regroup(alive, len(least)), least, log_likelihood, step, converged
-        )
+        origin = np.tile(self.classes.means[self.k], (len(alive), 1))
+        moments = replace(current.moments, origin=origin, shift=current.moments.means)
+        return ClassFit(moments.regroup(alive, len(least)), least, log_likelihood, step, converged)
 
     def _estimate(self, components: Moments, least: Array) -> tuple[Array, Estimate, Array]:
         alive = np.flatnonzero(components.weight > _FEWEST_ROWS)
@@ -83,27 +83,26 @@ class ClassEM:
         return alive, current, np.maximum(wanted, least[alive][: len(wanted)])
 
     def _start(self, rng: np.random.Generator) -> Moments:
-        mean, frame = self.classes.means[self.k], self.classes.frame
+        frame, n_features = self.classes.frame, self.X.shape[1]
 
         def filled(X: Array) -> Array:
-            return np.where(np.isnan(X), mean, X.astype(np.float64, copy=False))
+            return np.where(np.isnan(X), 0.0, X) if self._has_holes else X
 
         def for_each_piece(work: Callable[[Array, Array], Array]) -> list[Array]:
-            pieces = row_slices(len(self.X), CHUNK_VALUES // len(mean))
+            pieces = row_slices(len(self.X), CHUNK_VALUES // n_features)
             return map_chunks(
-                lambda rows: work((filled(self.X[rows]) - mean) / frame.scale, self.weights[rows]),
-                pieces,
+                lambda rows: work(filled(self.X[rows]) / frame.scale, self.weights[rows]), pieces
             )
 
         # Rows are ordered along a random direction, which flips with any column whose sign does.
         skew = sum(for_each_piece(lambda Z, weights: weights @ (Z * Z * Z))) / self.weights.sum()
-        direction = spread_out(rng.standard_normal(frame.active.sum()), frame.active, len(mean))
+        direction = spread_out(rng.standard_normal(frame.active.sum()), frame.active, n_features)
         direction[skew < -1e-6] *= -1
         positions = for_each_piece(lambda Z, _: Z @ direction)
         size = max(_START_ROWS, 4 * self.n_components * frame.rank)
         picks, weights = thinned(np.concatenate(positions).argsort(), self.weights, size)
         sample = filled(self.X[picks])
-        labels = cluster((sample - mean) / frame.scale, weights, self.n_components, rng)
+        labels = cluster(sample / frame.scale, weights, self.n_components, rng)
         start = summarise(Table(sample, labels, weights, self.n_components), self.kind)
         if self._has_holes:  # a hole filled with the mean still has the class's variance
             holes = np.eye(self.n_components)[:, labels] * weights @ np.isnan(self.X[picks])
@@ -114,12 +113,9 @@ class ClassEM:
         gaussians = current.gaussians(amounts)
         log_shares = np.log(current.moments.weight / current.moments.weight.sum())[:, None]
 
-        # Squares about one origin serve all diagonal components in a single product.
+        # Squares about zero serve all diagonal components in a single product.
         at_once = self.kind is DiagonalMoments and not self._has_holes
-        origin = (
-            np.tile(self.classes.means[self.k], (len(alive), 1)) if at_once else gaussians.means
-        )
-        tally, log_likelihoods = Tally(self.kind, origin), []
+        tally, log_likelihoods = Tally(self.kind, gaussians.means * (not at_once)), []
 
         def expect(piece: slice) -> tuple[list[Part], float]:
             X, weights = self.X[piece], self.weights[piece]
@@ -133,7 +129,7 @@ class ClassEM:
             counted = shares > _NEGLIGIBLE
             shares *= weights / total
             if at_once:
-                return [tally.shared_part(X, shares)], log_likelihood
+                return [shared_part(X, shares)], log_likelihood
             parts = [
                 self._component_part(
                     tally,
@@ -151,7 +147,7 @@ class ClassEM:
                 tally.add(part)
             log_likelihoods.append(result[1])
 
-        length = max(2 * CHUNK_VALUES // (self.X.shape[1] + 4 * len(alive)), 2048)
+        length = max(2 * CHUNK_VALUES // (self.X.shape[1] + 4 * len(alive)), 4096)
         run_chunks(expect, row_slices(len(self.X), length), add)
         return tally.moments().regroup(alive, self.n_components), sum(
             log_likelihoods

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
-from .arrays import Array, centred, ratio, refuse_infinity
+from .arrays import Array, ratio, refuse_infinity
 from .moments import DiagonalMoments, Moments
 
 # Up to this many classes, summing by a dense one-hot product beats a sparse one.
@@ -70,13 +70,6 @@ class Tally:
             products,
         )
 
-    def shared_part(self, X: Array, members: Array) -> Part:
-        """For complete rows shared as ``members`` (K, n) by diagonal scatters of one origin."""
-        deviations, weight = centred(X, self.origin[0]), members.sum(axis=1)
-        sums = members @ deviations
-        squares = members @ np.square(deviations, out=deviations)
-        return Part(slice(None), weight, weight, weight[:, None], sums, squares)
-
     def add(self, part: Part) -> None:
         self.count[part.classes] += part.count
         self.weight[part.classes] += part.weight
@@ -89,6 +82,12 @@ class Tally:
         self.scatter -= self.kind.outer(shift * np.sqrt(self.observed))
         origin = np.where(self.observed > 0, self.origin, 0.0)
         return self.kind(self.count, self.weight, self.observed, origin, shift, self.scatter)
+
+
+def shared_part(X: Array, members: Array) -> Part:
+    """Diagonal sums about zero of complete rows that the classes share as ``members`` (K, n)."""
+    weight = members.sum(axis=1)
+    return Part(slice(None), weight, weight, weight[:, None], members @ X, members @ np.square(X))
 
 
 def _members(codes: Array, weights: Array | None, n_classes: int) -> Any:

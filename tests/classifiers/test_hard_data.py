@@ -96,6 +96,7 @@ def test_a_duplicate_changes_no_likelihood():
 
 
 @each_classifier
+@pytest.mark.filterwarnings("ignore:The least populated class")
 @pytest.mark.parametrize("fault", ["wide", "one row", "flat column"])
 def test_singular_classes_get_sensible_posteriors(model, fault):
     d = 40 if fault == "wide" else 4
@@ -107,9 +108,7 @@ def test_singular_classes_get_sensible_posteriors(model, fault):
     train = np.arange(30) if fault == "wide" else np.arange(210)
     if fault == "one row":
         train = train[(y[train] != 1) | (train == 1)]
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(UserWarning, "The least populated class")
-        model = clone(model).fit(X[train], y[train])
+    model = clone(model).fit(X[train], y[train])
     assert np.isfinite(response(model, X)).all()
     if hasattr(model, "predict_proba"):  # least squares interpolates, and masks a middle class
         assert model.score(X[210:], y[210:]) > (0.85 if hasattr(model, "means_") else 0.6)

@@ -85,10 +85,11 @@ def test_bad_tables_are_refused_with_the_cause(estimator):
         (X[:0], "0 sample"),
         (X + 1j, "Complex"),
         (np.full((60, 4), "a"), "real numbers"),
-        (dated, "'when'"),
     ]:
         with pytest.raises(ValueError, match=cause):
-            use(clone(estimator).fit(bad, y) and bad) if bad is dated else use(bad)
+            use(bad)
+    with pytest.raises(ValueError, match="'when'"):
+        clone(estimator).fit(dated, y).transform(dated)
     with pytest.raises(ValueError, match="3 features"):
         use(X[:, :3])
     with pytest.raises(TypeError, match=r"[Ss]parse"):

@@ -98,7 +98,15 @@ def headline(quick: bool) -> Iterator[Race]:
 
 
 def extremes(quick: bool) -> Iterator[Race]:
-    return on_shapes(EXTREMES, quick)
+    yield from on_shapes(EXTREMES, quick)
+    # With fewer rows than features the peers can solve in the rows' space, and LDA does not shrink.
+    shape = 150, 200 if quick else 2000, 3
+    X, y = table(*shape)
+    for model, peers in {**scikit_learn.MODELS, "tied": {"LDA(svd)": scikit_learn.LDA}}.items():
+        if model != "full":  # QDA raises
+            yield from fit_and_predict(
+                model, peers, describe(shape), X, y, tolerance=1.0 if model == "tied" else 1e-7
+            )
 
 
 def forms(quick: bool) -> Iterator[Race]:

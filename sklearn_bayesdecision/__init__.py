@@ -52,3 +52,7 @@ __all__ = [
     "pixel_scorer",
     "roc_sweep",
 ]
+
+# Pickles then name the public path, so that private files are free to move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -128,7 +128,7 @@ def cost_scorer(costs: Any) -> "CostScorer":
     return CostScorer(costs)
 
 
-class CostScorer(Picklable, public=True):
+class CostScorer(Picklable):
     """The scorer that :func:`cost_scorer` makes."""
 
     def __init__(self, costs: Any) -> None:

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._core.arrays import Array, ratio
-from ._pickling import PACKAGE
 
 
 def mean_distance_tiebreak(distances: ArrayLike) -> Array:
@@ -31,6 +30,3 @@ def mean_distance_tiebreak(distances: ArrayLike) -> Array:
     """
     values = np.asarray(distances, dtype=np.float64)
     return 1 - 1e-3 * ratio(values, values.sum(axis=-1, keepdims=True))
-
-
-mean_distance_tiebreak.__module__ = PACKAGE

@@ -8,7 +8,6 @@ from ._core.histograms import Histograms
 from ._core.mixture import MixtureStatistics
 from ._core.moments import KINDS
 
-PACKAGE = "sklearn_bayesdecision"
 FORMAT = 1
 
 # These names and their records' field names are part of the format.
@@ -23,11 +22,6 @@ _NAMES = {record: name for name, record in _RECORDS.items()}
 
 class Picklable:
     """Saves every attribute but ``_model``, which is rebuilt from ``_statistics`` on first use."""
-
-    def __init_subclass__(cls, public: bool = False, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if public:
-            cls.__module__ = PACKAGE
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: _to_plain(value) for name, value in vars(self).items() if name != "_model"}

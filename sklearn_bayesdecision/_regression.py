@@ -19,7 +19,7 @@ from ._input.parameters import flag, floats, integer, number
 from ._input.tables import as_numbers, as_table, read_finite_table
 
 
-class GradientDescentRegressor(RegressorMixin, Estimator, public=True):
+class GradientDescentRegressor(RegressorMixin, Estimator):
     """Linear regression by full-batch gradient descent on the mean squared error.
 
     Parameters

@@ -78,12 +78,8 @@ class Fold:
         moments_of: Callable[[str], Moments],
         scorer: Any,
     ) -> None:
-        self.search, self.classes, self.moments_of, self.scorer = (
-            search,
-            classes,
-            moments_of,
-            scorer,
-        )
+        self.search, self.classes = search, classes
+        self.moments_of, self.scorer = moments_of, scorer
         self.test = table.take(test)
         # A scorer sees the rows as the user holds them.
         self.given = rows_of(X, test) if scorer is not None and is_frame(X) else self.test.X

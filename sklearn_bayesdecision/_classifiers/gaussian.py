@@ -15,7 +15,7 @@ from .gaussian_base import GaussianClassifier, gather_moments, gaussian_settings
 from .streaming import StreamingClassifier, seen_features
 
 
-class GaussianBayes(GaussianClassifier, StreamingClassifier, public=True):
+class GaussianBayes(GaussianClassifier, StreamingClassifier):
     """The Bayes rule for one Gaussian in each class.
 
     Results do not depend on the features' units or offsets. Constant columns are ignored,

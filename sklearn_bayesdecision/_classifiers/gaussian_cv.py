@@ -26,7 +26,7 @@ from .gaussian_base import GaussianClassifier, gaussian_settings
 _SEARCHED = ("covariance_type", "pooling", "shrinkage")
 
 
-class GaussianBayesCV(GaussianClassifier, public=True):
+class GaussianBayesCV(GaussianClassifier):
     """:class:`GaussianBayes` with its covariance type, shrinkage and pooling cross-validated.
 
     The results equal those of ``GridSearchCV`` on the same grid and folds, but the rows are

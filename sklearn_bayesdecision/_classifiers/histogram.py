@@ -10,13 +10,13 @@ from .._core.arrays import Array, spread_out
 from .._core.bins import Bins, lay_out
 from .._core.histograms import (
     Categories,
-    HistogramDensities,
     Histograms,
     count_rows,
     merge_categories,
     require_memory_for_bins,
     with_categories,
 )
+from .._core.lookup import HistogramDensities
 from .._core.posterior import BayesRule
 from .._core.quartiles import Columns
 from .._core.table import Rows
@@ -28,7 +28,7 @@ from .base import ProbabilisticClassifier
 from .streaming import StreamingClassifier, classes_with_rows
 
 
-class HistogramNaiveBayes(ProbabilisticClassifier, StreamingClassifier, public=True):
+class HistogramNaiveBayes(ProbabilisticClassifier, StreamingClassifier):
     """Naive Bayes with a histogram for each class and feature.
 
     It takes numbers and categories side by side. A missing value, or a category that no class

@@ -17,7 +17,7 @@ from .._input.tables import as_numbers
 from .streaming import StreamingClassifier, classes_with_rows
 
 
-class LeastSquaresLinearClassifier(StreamingClassifier, public=True):
+class LeastSquaresLinearClassifier(StreamingClassifier):
     """A linear classifier fitted by least squares to targets of +1 and -1.
 
     With more than two classes, each is regressed against the rest. Singular data gets the

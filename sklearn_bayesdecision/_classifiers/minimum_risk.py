@@ -23,7 +23,7 @@ from .._input.tables import refuse_dask
 from .._roc.scores import log_posteriors
 
 
-class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator, public=True):
+class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     """Decide by least expected cost, from any classifier's posteriors.
 
     Parameters

@@ -14,7 +14,8 @@ from .._base import atomic
 from .._core.arrays import Array, take_rows
 from .._core.chunks import serially
 from .._core.covariance import estimate
-from .._core.mixture import ClassEM, ClassFit, Mixtures, MixtureStatistics
+from .._core.mixture import Mixtures, MixtureStatistics
+from .._core.mixture_em import ClassEM, ClassFit
 from .._core.moments import KINDS, Moments
 from .._core.posterior import BayesRule
 from .._core.summarise import require_memory_for_moments
@@ -26,7 +27,7 @@ from .base import ProbabilisticClassifier
 from .gaussian_base import gather_moments
 
 
-class GaussianMixtureBayes(ProbabilisticClassifier, public=True):
+class GaussianMixtureBayes(ProbabilisticClassifier):
     """The Bayes rule for a Gaussian mixture in each class, fitted by EM.
 
     Like :class:`GaussianBayes`, it does not depend on the features' units, shrinks the components

@@ -1,11 +1,12 @@
 """Where the bins of a histogram lie, and which bin a value falls in."""
 
 from dataclasses import dataclass, replace
+from math import isfinite
 from typing import Any, Self
 
 import numpy as np
 
-from .arrays import EPS, Array, ratio
+from .arrays import EPS, Array, ratio, refuse_infinity, working_order
 from .quartiles import Columns, Summary, five_numbers
 from .table import Rows
 
@@ -62,12 +63,17 @@ class BinFinder:
         self.per_unit = 1 / width
         self.last = np.maximum(bins.number - 1.0, 0.0)
 
-    def positions(self, X: Array, at: Any) -> Array:
-        """Floats whose integer part is the bin, under the layouts ``at``. NaN stays NaN."""
-        positions = np.subtract(X, self.start[at], dtype=np.float64)
-        positions *= self.per_unit[at]
-        np.minimum(positions, self.last[at], out=positions)
-        return np.maximum(positions, 0.0, out=positions)
+    def slots(self, X: Array, at: Any, hole_slot: int) -> Array:
+        """Floats whose integer part is each value's bin under the layouts ``at``."""
+        X = X.astype(np.float64, order=working_order(X), copy=False)
+        slots = X - self.start[at]
+        slots *= self.per_unit[at]
+        np.minimum(slots, self.last[at], out=slots)
+        np.maximum(slots, 0.0, out=slots)
+        if not isfinite(X.sum()):
+            refuse_infinity(X)
+            slots[np.isnan(slots)] = hole_slot
+        return slots
 
 
 def lay_out(rows: Rows, columns: Columns, n_bins: int | None, bin_range: Array | None) -> Bins:

@@ -35,12 +35,14 @@ def moments_with_holes(
 
 
 def _rows_with_holes(table: Table) -> Table:
-    holed = map_rows(
-        lambda X: np.asarray(np.isnan(X).any(axis=1)), table.X, CHUNK_VALUES // table.n_features
-    )
-    return table.take(
-        np.flatnonzero(holed if table.weights is None else holed & (table.weights > 0))
-    )
+    holed = map_rows(_any_nan, table.X, CHUNK_VALUES // table.n_features)
+    if table.weights is not None:
+        holed &= table.weights > 0
+    return table.take(np.flatnonzero(holed))
+
+
+def _any_nan(X: Array) -> Array:
+    return np.asarray(np.isnan(X).any(axis=1))
 
 
 def _iterate(holed: Rows, known: Moments) -> tuple[Moments, bool]:

@@ -57,7 +57,7 @@ def dct_matrix(dct: BlockDCT) -> Array:
     return np.ascontiguousarray(dct.forward(np.eye(dct.size)))
 
 
-class ZigZagDCT(StatelessTransformer, public=True):
+class ZigZagDCT(StatelessTransformer):
     """The orthonormal 2-D DCT-II of each block in a row, in JPEG's zig-zag order.
 
     This is MATLAB's ``dct2``. It learns nothing, and works without ``fit``. A NaN spreads to all

@@ -14,7 +14,7 @@ from .._input.tables import read_finite_table, read_table, refuse_non_finite
 from .stateless import StatelessTransformer
 
 
-class DominantCoefficient(StatelessTransformer, public=True):
+class DominantCoefficient(StatelessTransformer):
     """The 0-based index of each row's ``rank``-th largest magnitude.
 
     Of magnitudes that are equal, to the rounding of the row's largest, the last counts as larger.

@@ -39,7 +39,7 @@ _PADDINGS = (
 )
 
 
-class PatchExtractor(StatelessTransformer, public=True):
+class PatchExtractor(StatelessTransformer):
     """Cut images into blocks, one row each. It learns nothing, and works without ``fit``.
 
     Parameters

@@ -51,7 +51,7 @@ def pixel_scorer(
     return PixelScorer(metric, response_method, 1 if greater_is_better else -1, kwargs)
 
 
-class PixelScorer(Picklable, public=True):
+class PixelScorer(Picklable):
     """The scorer that :func:`pixel_scorer` makes."""
 
     def __init__(

@@ -33,7 +33,7 @@ def _has_posteriors(segmenter: Any) -> bool:
     return segmenter.estimator is None or hasattr(segmenter.estimator, "predict_proba")
 
 
-class BlockSegmenter(MetaEstimatorMixin, Estimator, public=True):
+class BlockSegmenter(MetaEstimatorMixin, Estimator):
     """Label every pixel of an image by classifying the block around it.
 
     Images are one array, a stack, or a list of arrays of any sizes; results come back in the same

@@ -12,7 +12,7 @@ from .._core.arrays import EPS, Array
 from .._core.chunks import CHUNK_VALUES, map_chunks, row_slices
 from .._decision import cost_matrix
 from .._input.parameters import checked_priors, class_priors, number
-from .._pickling import PACKAGE, Picklable
+from .._pickling import Picklable
 
 
 class ROCPoint(NamedTuple):
@@ -23,11 +23,8 @@ class ROCPoint(NamedTuple):
     tpr: float
 
 
-ROCPoint.__module__ = PACKAGE
-
-
 @dataclass(eq=False, repr=False)
-class ROCCurve(Picklable, public=True):
+class ROCCurve(Picklable):
     """A ROC curve, as :func:`roc_sweep` returns it.
 
     Attributes

@@ -8,7 +8,6 @@ from scipy.special import ndtr
 
 from .._core.arrays import Array
 from .._core.chunks import map_chunks
-from .._pickling import PACKAGE
 from .curve import require_two_of_each
 from .sweep import read_scores, read_truth, refuse_nan
 
@@ -19,9 +18,6 @@ class AUCComparison(NamedTuple):
     difference: float
     statistic: float
     pvalue: float
-
-
-AUCComparison.__module__ = PACKAGE
 
 
 def compare_auc(

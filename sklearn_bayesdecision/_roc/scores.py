@@ -22,9 +22,7 @@ def class_margins(model: Any, X: Any) -> Array:
     n_classes = len(model.classes_)
     if n_classes > 2 and getattr(steps_of(model)[-1], "decision_function_shape", None) == "ovo":
         raise ValueError("One margin for each class is needed: use decision_function_shape='ovr'.")
-    return np.reshape(
-        np.asarray(model.decision_function(X)), (-1, 1 if n_classes == 2 else n_classes)
-    ).T
+    return np.asarray(model.decision_function(X)).reshape(-1, n_classes if n_classes > 2 else 1).T
 
 
 def class_scores(model: Any, X: Any, labels: Array) -> Array:

@@ -32,7 +32,7 @@ _DEFAULT_COUNT = 10
 _SCORE_ROUNDING = {4: 1e-5, 8: 1e-10}  # by its size in bytes
 
 
-class ROCTransformer(TransformerMixin, Estimator, public=True):
+class ROCTransformer(TransformerMixin, Estimator):
     """Learn ROC curves, and express each row's score as a place on them.
 
     Parameters

@@ -65,26 +65,47 @@ def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine
     # The loss is that of one row for each class, plus w' (within + alpha) w.
     roots = np.sqrt(weight)[:, None]
     rows, targets = roots * offsets[:, active], roots * (targets - bias)
-    penalty = within if active.all() else within[np.ix_(active, active)]
-    np.einsum("ii->i", penalty)[...] += alpha
-    coef = _solve(penalty, rows, targets, spread[active]) if active.any() else targets[:0]
+    within = within if active.all() else within[np.ix_(active, active)]
+    coef = targets[:0]
+    if active.any():
+        # With fewer rows than features, the normal equations are the larger system.
+        solved = (
+            None
+            if moments.count.sum() <= len(within)
+            else _by_cholesky(within, rows, targets, alpha)
+        )
+        coef = (
+            _by_square_root(within, rows, targets, alpha, spread[active])
+            if solved is None
+            else solved
+        )
     return Affine(spread_out(coef, active, len(active)).T, bias, centre)
 
 
-def _solve(penalty: Array, rows: Array, targets: Array, spread: Array) -> Array:
-    """Minimise ``|rows @ w - targets|^2 + w' penalty w``; ties go to the least scaled norm."""
-    normal = penalty + rows.T @ rows
+def _by_cholesky(within: Array, rows: Array, targets: Array, alpha: float) -> Array | None:
+    normal = within + rows.T @ rows
+    np.einsum("ii->i", normal)[...] += alpha
     scale = np.sqrt(normal.diagonal())
-    rows = rows / scale
     normal /= np.outer(scale, scale)
     (inverse,), (singular,) = inverse_factors(normal[None], _WELL_CONDITIONED)
-    if not singular:
-        return inverse.T @ (inverse @ (rows.T @ targets)) / scale[:, None]
+    return (
+        None if singular else inverse.T @ (inverse @ ((rows / scale).T @ targets)) / scale[:, None]
+    )
 
-    tolerance = 100 * rounding_tolerance(len(scale))
-    own_scale = np.sqrt(np.where(penalty.diagonal() > 0, penalty.diagonal(), 1.0))
-    root = square_root(penalty / np.outer(own_scale, own_scale), tolerance)[0]
-    rows = np.vstack([rows, root.T * (own_scale / scale)])
-    cutoff = max(np.sqrt(tolerance * (spread / scale**2).max()), 100 * EPS)
+
+def _by_square_root(
+    within: Array, rows: Array, targets: Array, alpha: float, spread: Array
+) -> Array:
+    """Solve on as many rows as the data's rank. Ties go to the least standardised norm."""
+    tolerance = 100 * rounding_tolerance(len(within))
+    own_scale = np.sqrt(np.where(within.diagonal() > 0, within.diagonal(), 1.0))
+    root = square_root(within / np.outer(own_scale, own_scale), tolerance)[0]
+    rows = np.vstack([rows, root.T * own_scale])
     targets = spread_out(targets, np.arange(len(targets)), len(rows))
-    return lstsq(rows, targets, cond=cutoff, lapack_driver="gelsy")[0] / scale[:, None]
+    if alpha:
+        left, stretches, right = np.linalg.svd(rows, full_matrices=False)
+        gains = np.where(stretches > 10 * EPS * stretches[0], stretches / (stretches**2 + alpha), 0)
+        return right.T @ (gains[:, None] * (left.T @ targets))
+    scale = np.linalg.norm(rows, axis=0)
+    cutoff = max(np.sqrt(tolerance * (spread / scale**2).max()), 100 * EPS)
+    return lstsq(rows / scale, targets, cond=cutoff, lapack_driver="gelsy")[0] / scale[:, None]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array
-from .._core.chunks import CHUNK_VALUES, map_chunks, run_chunks
+from .._core.chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
 from .._input.labels import class_index, read_labels
 from .._input.tables import real_values, refuse_dask, unmasked
 from .curve import ROCCurve
@@ -103,7 +103,7 @@ def sweep(
 
     def sort_class(members: Array) -> tuple[Array, Array | None]:
         if weights is None:
-            own = scores.compress(members)
+            own = _compressed(scores, members)
             own.sort()
             cumulative = None
         else:
@@ -125,6 +125,16 @@ def sweep(
         sizes.append(float(max(passed[-1], len(own))))
         passed /= passed[-1]
     return ROCCurve(thresholds, counts[0], counts[1], tuple(sizes), classes, _share(sides))
+
+
+def _compressed(values: Array, chosen: Array) -> Array:
+    """``values[chosen]``, by pieces: ``compress`` is faster, but first lists every index."""
+    out, start = np.empty(np.count_nonzero(chosen), values.dtype), 0
+    for piece in row_slices(len(values), CHUNK_VALUES):
+        part = values[piece].compress(chosen[piece])
+        out[start : start + len(part)] = part
+        start += len(part)
+    return out
 
 
 def refuse_nan(sorted_scores: Array) -> None:

@@ -63,3 +63,13 @@ def test_a_class_without_rows_is_never_predicted():
     X, y = blobs(k=2)
     model = LeastSquaresLinearClassifier(fit_intercept=False).partial_fit(X, y, classes=[0, 1, 2])
     assert set(model.predict(np.r_[X, -X])) == {0, 1}
+
+
+@pytest.mark.parametrize("alpha", [1e-6, 3.0])
+def test_ridge_on_wide_data(alpha):
+    X, y = blobs(20, 50)
+    assert_allclose(
+        LeastSquaresLinearClassifier(alpha).fit(X, y).coef_,
+        RidgeClassifier(alpha).fit(X, y).coef_,
+        atol=1e-10,
+    )

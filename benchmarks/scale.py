@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
+from math import isqrt
 from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
@@ -19,7 +20,7 @@ from .harness import traced
 
 CAP = 10**9
 CHUNK = 50_000, 64, 10  # 25.6 MB
-TILE = 2000
+TILE = 1000
 
 
 def _segmenter() -> tuple[BlockSegmenter, np.ndarray]:
@@ -92,18 +93,23 @@ def _dask_fit(n_chunks: int) -> tuple[float, float]:
 
 def _zarr_to_zarr(n_chunks: int) -> tuple[float, float]:
     import dask.array as da
+    import zarr
 
     segmenter, image = _segmenter()
     tile = tiled(image, (TILE, TILE)).astype(np.uint16) * 257
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "image.zarr"), Path(folder, "labels.zarr")
-        chunks = (TILE,) * max(n_chunks // 8, 1), (TILE,) * min(n_chunks, 4)
+        chunks = ((TILE,) * isqrt(2 * n_chunks),) * 2
         da.map_blocks(lambda: tile, chunks=chunks, dtype=tile.dtype, meta=tile[:0]).to_zarr(source)
         start = perf_counter()
-        segmenter.predict(da.from_zarr(source)).to_zarr(target)
+        labels = segmenter.predict(da.from_zarr(source))
+        store = zarr.create(labels.shape, chunks=labels.chunksize, dtype=labels.dtype, store=target)
+        for top in range(0, len(labels), 3 * TILE):
+            band = slice(top, top + 3 * TILE), slice(None)
+            labels[band].store(store, regions=band, lock=False)
         seconds = perf_counter() - start
         assert np.array_equal(
-            da.from_zarr(target)[:1900, :1900].compute(), segmenter.predict(tile)[:1900, :1900]
+            da.from_zarr(target)[:900, :900].compute(), segmenter.predict(tile)[:900, :900]
         )
         return da.from_zarr(source).nbytes, seconds
 

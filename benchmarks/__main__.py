@@ -61,7 +61,8 @@ def main() -> None:
             results = [
                 harness.run(race, 1 if options.quick else 5) for race in RACES[name](options.quick)
             ]
-            charted += results if name != "streams" else []  # whose peer is our own fit
+            # A stream's peer is our own fit, and compiled peers' memory cannot be traced.
+            charted += results if name not in ("streams", "other-peers") else []
             rows = report.race_table(results)
         else:
             rows = MEASUREMENTS[name](options.quick)

@@ -27,7 +27,7 @@ class Histograms:
     count: Array  # (K,) rows with a non-zero weight
     weight: Array  # (K,)
     counts: Array  # (K, d, L)
-    bins: Bins
+    bins: Bins  # of the numeric features alone
     categories: Categories
     per_class: bool
 
@@ -55,14 +55,13 @@ class Histograms:
         if (binned & (self.categorical | other.categorical)).any():
             raise ValueError("Histograms cannot be merged: their categorical features differ.")
         categories = merge_categories(self.categories, other.categories)
-        mine, theirs = (with_categories(h.bins, categories) for h in (self, other))
-        if (conflicts := mine.conflicts(theirs)).any():
+        if (conflicts := self.bins.conflicts(other.bins)).any():
             raise ValueError(
                 f"Histograms cannot be merged: their bins differ for feature {conflicts.argmax()}. "
                 "Give both the same bin_range and a whole number as bins."
             )
-        bins = mine.completed_by(theirs)
-        counts = _no_counts(len(self.count), bins)
+        bins = self.bins.completed_by(other.bins)
+        counts = _no_counts(len(self.count), with_categories(bins, categories))
         for part in (self, other):
             numeric = [j for j, known in enumerate(categories) if known is None]
             counts[:, numeric, : part.counts.shape[2]] += part.counts[:, numeric]

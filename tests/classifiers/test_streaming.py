@@ -123,3 +123,18 @@ def test_merge_leaves_its_inputs_and_refuses_what_does_not_match():
             first.merge(other)
     with pytest.raises(ValueError, match="bins differ"):
         HistogramNaiveBayes().fit(X, y).merge(HistogramNaiveBayes().fit(X + 1, y))
+
+
+@pytest.mark.parametrize("binning", ["shared", "per_class"])
+def test_categories_through_many_batches_and_merges(binning):
+    X, y = blobs(120)
+    frame = pd.DataFrame({"x": X[:, 0], "c": X[:, 1].round().astype(str)})
+    model = HistogramNaiveBayes(5, bin_range=(-4, 4), binning=binning)
+    streamed, parts = clone(model), []
+    for rows in np.split(np.arange(120), 6):
+        streamed.partial_fit(frame.iloc[rows], y[rows])
+        parts.append(clone(model).partial_fit(frame.iloc[rows], y[rows]))
+    whole = clone(model).fit(frame, y)
+    for combined in (streamed, reduce(HistogramNaiveBayes.merge, parts)):
+        assert_array_equal(combined.histograms_, whole.histograms_)
+        assert_allclose(combined.predict_proba(frame), whole.predict_proba(frame))

@@ -43,9 +43,8 @@ def least_cost(proba: Array, costs: Array, reject_cost: float | None = None) -> 
     """The best decision for posteriors (K, ...): a class index, or -1 to reject."""
     risks = np.tensordot(costs.T, proba, axes=1)
     least = risks.min(axis=0)
-    rounding = (
-        2 * len(costs) * EPS * abs(least)
-    )  # so that equal risks tie, however they were summed
+    # Equal risks must tie, however they were summed.
+    rounding = 2 * len(costs) * EPS * abs(least)
     decisions = best_class((risks <= least + rounding).view(np.uint8)).astype(np.intp)
     if reject_cost is not None:
         decisions[least - rounding > reject_cost] = -1

@@ -59,11 +59,8 @@ class DenseGaussians(Gaussians):
 class QuadraticGaussians(DenseGaussians):
     def __init__(self, means: Array, whiteners: Array, log_norms: Array, frame: Frame) -> None:
         super().__init__(means, whiteners, log_norms, frame)
+        self._whitening = Whitening(affine_maps(whiteners, means - self.centre))
         self.chunk_rows = max(2 * CHUNK_VALUES // self._whitening.scratch, 256)
-
-    @cached_property
-    def _whitening(self) -> Whitening:
-        return Whitening(affine_maps(self.whiteners, self.means - self.centre))
 
     def _fast_distances(self, X: Array) -> Array:
         return self._whitening(with_ones(X, self.centre))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import isfinite
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lstsq
@@ -66,19 +67,13 @@ def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine
     roots = np.sqrt(weight)[:, None]
     rows, targets = roots * offsets[:, active], roots * (targets - bias)
     within = within if active.all() else within[np.ix_(active, active)]
-    coef = targets[:0]
+    coef: Any = targets[:0]
     if active.any():
         # With fewer rows than features, the normal equations are the larger system.
-        solved = (
-            None
-            if moments.count.sum() <= len(within)
-            else _by_cholesky(within, rows, targets, alpha)
-        )
-        coef = (
-            _by_square_root(within, rows, targets, alpha, spread[active])
-            if solved is None
-            else solved
-        )
+        is_tall = moments.count.sum() > len(within)
+        coef = _by_cholesky(within, rows, targets, alpha) if is_tall else None
+        if coef is None:
+            coef = _by_square_root(within, rows, targets, alpha, spread[active])
     return Affine(spread_out(coef, active, len(active)).T, bias, centre)
 
 

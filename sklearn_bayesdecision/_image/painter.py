@@ -27,11 +27,15 @@ class Painter:
     scorer: BlockScorer
     smoother: Smoother
     scales: set[str]
-    priors: Array  # the posteriors where there is no data
     labels: Array  # the classes, and then the mark for "unlabeled" if there is one
     costs: Array | None
     min_typicality: float | None
     verbose: bool
+
+    @property
+    def priors(self) -> Array:
+        """The posteriors where there is no data."""
+        return self.smoother.priors
 
     @property
     def reach(self) -> int:

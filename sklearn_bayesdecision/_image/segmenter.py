@@ -262,7 +262,6 @@ class BlockSegmenter(MetaEstimatorMixin, Estimator):
             serially(lambda: BlockScorer(estimator, size, order, n_bands)),
             Smoother(self._sigma(), size, priors),
             set(trained_on.get("scales", ())),
-            priors,
             *self._decision_terms(),
             self.min_typicality,
             bool(self.verbose),

@@ -1,22 +1,27 @@
 """Bayes decision rules for scikit-learn."""
 
-from ._classifiers.gaussian import GaussianBayes
-from ._classifiers.gaussian_cv import GaussianBayesCV
-from ._classifiers.histogram import HistogramNaiveBayes
-from ._classifiers.least_squares import LeastSquaresLinearClassifier
-from ._classifiers.minimum_risk import MinimumRiskClassifier
-from ._classifiers.mixture import GaussianMixtureBayes
-from ._decision import CostScorer, bayes_decision, cost_scorer
+from . import _public_decision, _public_images, _public_stack
+from ._decision.costs import CostScorer, bayes_decision, cost_scorer
+from ._decision.minimum_risk import MinimumRiskClassifier
+from ._decision.neighbors import mean_distance_tiebreak
+from ._gaussian.classifier import GaussianBayes
+from ._gaussian.search import GaussianBayesCV
+from ._histogram.classifier import HistogramNaiveBayes
 from ._image.dct import ZigZagDCT
 from ._image.dominant import DominantCoefficient
 from ._image.patches import PatchExtractor
 from ._image.pixel_scorer import PixelScorer, pixel_scorer
 from ._image.segmenter import BlockSegmenter
-from ._neighbors import mean_distance_tiebreak
+from ._linear.classifier import LeastSquaresLinearClassifier
+from ._linear.gradient_descent import GradientDescentRegressor
+from ._mixture.classifier import GaussianMixtureBayes
+from ._persistence.saved_form import pickle_by_public_name, restore
 from ._plot.density import ClassDensityDisplay
 from ._plot.roc import ROCDisplay
 from ._plot.segmentation import SegmentationDisplay
-from ._regression import GradientDescentRegressor
+from ._public_decision import *  # noqa: F403
+from ._public_images import *  # noqa: F403
+from ._public_stack import *  # noqa: F403
 from ._roc.curve import ROCCurve, ROCPoint
 from ._roc.delong import AUCComparison, compare_auc
 from ._roc.sweep import roc_sweep
@@ -53,6 +58,12 @@ __all__ = [
     "roc_sweep",
 ]
 
-# Pickles then name the public path, so that private files are free to move.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+__all__ += [*_public_decision.__all__, *_public_images.__all__, *_public_stack.__all__]
+
+# Pickles name this module alone, so that private files are free to move.
+restore.__module__ = __name__
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        pickle_by_public_name(_public)
+    else:
+        _public.__module__ = __name__

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from ._core.arrays import Array
-from ._pickling import Picklable
+from ._persistence.saved_form import Picklable
+from ._runtime.arrays import Array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import sklearn_bayesdecision as bd
-from sklearn_bayesdecision._pickling import FORMAT
+from sklearn_bayesdecision._persistence.saved_form import FORMAT
 
 from .reference import CLASSIFIERS, blobs, with_holes
 
@@ -89,7 +89,7 @@ def test_pickles_name_no_private_module():
     assert {text for text in texts if text.startswith("sklearn_bayes")} == {"sklearn_bayesdecision"}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", [1])
 def test_released_pickles_load_whole(version):
     for model, method, arguments, result, attributes in pickle.loads(
         (FOLDER / f"format{version}.pkl").read_bytes()
@@ -104,9 +104,37 @@ def test_released_pickles_load_whole(version):
             assert_array_equal(model.merge(model).classes_, model.classes_)
 
 
+def saved_states(version):
+    return pickle.loads((FOLDER / f"format{version}_states.pkl").read_bytes())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("kind", ["Gaussian", "LeastSquares", "Histogram", "Minimum", "Block"])
+def test_released_states_answer_as_they_did(version, kind):
+    cases = [case for case in saved_states(version) if kind.encode() in case[1][:90]]
+    assert cases
+    for name, saved, X, expected in cases:
+        loaded = pickle.loads(saved)
+        for model in (loaded, pickle.loads(pickle.dumps(loaded))):
+            for key, value in expected.items():
+                found = getattr(model, key) if key.endswith("_") else getattr(model, key)(X)
+                where = f"{key} of {model!r}, {name}"
+                if value.dtype.kind == "f":
+                    assert_allclose(found, value, rtol=1e-9, atol=1e-9, err_msg=where)
+                else:
+                    assert_array_equal(found, value, err_msg=where)
+
+
+def test_pickles_name_no_private_attribute():
+    for model, _, _ in fitted_cases():
+        saved = model.__getstate__()
+        assert not [name for name in saved["attributes"] | saved["fitted"] if name[0] == "_"]
+
+
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("sklearn_bayesdecision._pickling.FORMAT", FORMAT + 1)
+        patch.setattr("sklearn_bayesdecision._persistence.saved_form.FORMAT", FORMAT + 1)
         saved = pickle.dumps(bd.GaussianBayes().fit(*blobs()))
     with pytest.raises(ValueError, match="newer release"):
         pickle.loads(saved)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._core.arrays import Array
+from .._runtime.arrays import Array
 
 
 def block_view(pixels: Array, patch_size: tuple[int, int], order: str) -> Array:

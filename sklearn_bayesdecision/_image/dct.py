@@ -12,10 +12,10 @@ from scipy.fft import dctn, idctn
 from sklearn.utils import Tags
 
 from .._base import atomic
-from .._core.arrays import Array, refuse_infinity
-from .._core.chunks import CHUNK_VALUES, row_slices, run_chunks
-from .._input.parameters import integer, option
-from .._input.tables import as_numbers, as_table, read_table
+from .._data.parameters import integer, option
+from .._data.tables import as_numbers, as_table, read_table
+from .._runtime.arrays import Array, refuse_infinity
+from .._runtime.chunks import CHUNK_VALUES, row_slices, run_chunks
 from .images import pair
 from .stateless import StatelessTransformer
 

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._base import atomic
-from .._core.arrays import EPS, Array
-from .._core.chunks import CHUNK_VALUES, map_rows
-from .._input.parameters import integer
-from .._input.tables import read_finite_table, read_table, refuse_non_finite
+from .._data.parameters import integer
+from .._data.tables import read_finite_table, read_table, refuse_non_finite
+from .._runtime.arrays import EPS, Array
+from .._runtime.chunks import CHUNK_VALUES, map_rows
 from .stateless import StatelessTransformer
 
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._core.arrays import Array
+from .._runtime.arrays import Array
 
 _BAND = 32
 

@@ -11,13 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from .._core.affine import Affine
-from .._core.arrays import EPS, Array, spread_out
-from .._core.dense import DenseGaussians, LinearGaussians
-from .._core.least_squares import LinearRule
-from .._core.mixture import Mixtures
-from .._core.posterior import as_scores
-from .._core.whitening import Whitening, affine_maps
+from .._decision.affine import Affine
+from .._decision.discriminant import Discriminant, QuadraticForms
+from .._gaussian.whitening import Whitening, affine_maps
+from .._runtime.arrays import EPS, Array, spread_out
 from .blocks import block_view
 
 # Pixels so large that rounding could move a score by more go the unfused way.
@@ -25,26 +22,19 @@ _ACCURACY = 1e-9
 _BAND = 24
 
 
-def fused_scorer(rule: Any, front: Array, patch_size: tuple[int, int], order: str) -> "FusedScorer":
+def fused_scorer(
+    rule: Discriminant, front: Array, patch_size: tuple[int, int], order: str
+) -> "FusedScorer | None":
     """A scorer for ``rule``, whose features are ``block_row @ front``."""
     n_bands = len(front) // (patch_size[0] * patch_size[1])
     places = np.arange(len(front)).reshape(patch_size[0], n_bands, patch_size[1]).swapaxes(1, 2)
     lift = spread_out(front, block_view(places, patch_size, order).ravel(), len(front))
-    if isinstance(rule, LinearRule):
-        return _Linear(lift, patch_size, rule.affine, lambda m: as_scores(rule.without_absent(m)))
-    pooled = isinstance(rule.density, Mixtures)
-    gaussians = rule.density.gaussians if pooled else rule.density
-
-    def finish(scores: Array) -> Array:
-        return rule.with_priors(rule.density.pool(scores) if pooled else scores)
-
-    if isinstance(gaussians, LinearGaussians):
-        return _Linear(lift, patch_size, gaussians.affine, finish)
-    if not isinstance(gaussians, DenseGaussians):
-        return _Features(lift, patch_size, gaussians, finish)
-    return (_TwoGaussians if len(gaussians.means) == 2 else _Whitened)(
-        lift, patch_size, gaussians, finish
-    )
+    if (form := rule.closed_form()) is None:
+        return None
+    terms, finish = form
+    if isinstance(terms, Affine):
+        return _Linear(lift, patch_size, terms, finish)
+    return (_TwoGaussians if len(terms.means) == 2 else _Whitened)(lift, patch_size, terms, finish)
 
 
 class FusedScorer(ABC):
@@ -104,21 +94,10 @@ class _Linear(FusedScorer):
         return _product(self._coef, blocks) + self._constant
 
 
-class _Features(FusedScorer):
-    """Diagonal Gaussians are cheapest in their own coordinates."""
-
-    def _prepare(self, lift: Array, model: Any, origin: Array) -> None:
-        self._lift, self._gaussians = np.ascontiguousarray(lift.T), model.shifted(origin)
-        self.max_peak = _largest_input(np.sqrt(model.precisions.max()))
-
-    def _score(self, blocks: Array) -> Array:
-        return self._gaussians.scores(_product(self._lift, blocks).reshape(len(self._lift), -1).T)
-
-
 class _Whitened(FusedScorer):
     _n_ones = 1
 
-    def _prepare(self, lift: Array, model: DenseGaussians, origin: Array) -> None:
+    def _prepare(self, lift: Array, model: QuadraticForms, origin: Array) -> None:
         maps = affine_maps(model.whiteners, model.means - origin)
         folded = np.zeros(
             (*maps.shape[:2], self._patch_size[0], 1 + len(lift) // self._patch_size[0])
@@ -140,7 +119,7 @@ class _Whitened(FusedScorer):
 class _TwoGaussians(FusedScorer):
     """The log odds are one quadratic form, of which one triangle is enough."""
 
-    def _prepare(self, lift: Array, model: DenseGaussians, origin: Array) -> None:
+    def _prepare(self, lift: Array, model: QuadraticForms, origin: Array) -> None:
         maps = affine_maps(model.whiteners, model.means - origin)
         maps = np.concatenate([maps[:, :, :1], maps[:, :, 1:] @ lift.T], axis=2)
         forms = maps.swapaxes(1, 2) @ maps

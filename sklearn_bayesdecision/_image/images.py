@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
-from .._input.tables import NUMERIC, is_dask, refuse_dask
+from .._data.tables import NUMERIC, is_dask, refuse_dask
+from .._runtime.arrays import Array
 
 # Floats beyond this size are not on the scale [0, 1].
 _UNIT_SCALE = 2.0

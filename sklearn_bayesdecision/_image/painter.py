@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core.arrays import Array, log
-from .._core.chunks import run_chunks
-from .._core.memory import require_memory
-from .._core.posterior import best_class, decision_values, posterior
-from .._decision import least_cost
+from .._decision.costs import least_cost
+from .._decision.posterior import best_class, decision_values, posterior
+from .._runtime.arrays import Array, log
+from .._runtime.chunks import run_chunks
+from .._runtime.memory import require_memory
 from .images import refuse_mixed_scales
 from .scoring import BlockScorer
 from .smoothing import Smoother

@@ -1,17 +1,17 @@
 """Cut images into blocks."""
 
 from math import prod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
 from .._base import atomic
-from .._core.arrays import Array
-from .._core.chunks import CHUNK_VALUES, row_slices, run_chunks
-from .._core.memory import require_memory
-from .._input.parameters import flag, option
-from .._input.tables import read_table, unmasked
+from .._data.parameters import flag, option
+from .._data.tables import read_table, unmasked
+from .._runtime.arrays import Array
+from .._runtime.chunks import CHUNK_VALUES, row_slices, run_chunks
+from .._runtime.memory import require_memory
 from .blocks import block_view, margins
 from .images import (
     divisor,
@@ -69,6 +69,8 @@ class PatchExtractor(StatelessTransformer):
     >>> PatchExtractor((2, 2)).labels(image > 4)
     array([False,  True])
     """
+
+    _saved: ClassVar = {"fitted_scales": "_fitted_scales"}
 
     def __init__(
         self,

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .._base import through_front
-from .._input.labels import class_index
-from .._input.parameters import option
-from .._pickling import Picklable
+from .._data.labels import class_index
+from .._data.parameters import option
+from .._persistence.saved_form import Picklable
 
 
 def pixel_scorer(

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._base import steps_of, through_front
-from .._classifiers.gaussian import GaussianBayes
-from .._classifiers.gaussian_base import chi_square_tail
-from .._classifiers.gaussian_cv import GaussianBayesCV
-from .._classifiers.least_squares import LeastSquaresLinearClassifier
-from .._classifiers.mixture import GaussianMixtureBayes
-from .._core.arrays import Array, log
-from .._core.chunks import CHUNK_VALUES, row_slices
-from .._core.posterior import as_scores
-from .._roc.scores import class_margins, log_posteriors
+from .._decision.posterior import as_scores
+from .._decision.scores import class_margins, log_posteriors
+from .._gaussian.classifier import GaussianBayes
+from .._gaussian.search import GaussianBayesCV
+from .._linear.classifier import LeastSquaresLinearClassifier
+from .._mixture.classifier import GaussianMixtureBayes
+from .._runtime.arrays import Array, log
+from .._runtime.chunks import CHUNK_VALUES, row_slices
 from .blocks import block_rows, block_view
 from .dct import ZigZagDCT, dct_matrix
 from .fused import FusedScorer, fused_scorer
@@ -71,7 +70,7 @@ class BlockScorer:
         matrix = np.kron(np.eye(self.width // len(matrix)), matrix)
         if matrix.shape[1] != final.n_features_in_:
             return None  # the estimator will say what is wrong
-        return fused_scorer(final._model, matrix, self.patch_size, self.order)
+        return fused_scorer(final.discriminant(), matrix, self.patch_size, self.order)
 
     def scores(self, pixels: Array, method: str | None) -> Array:
         """Shape (K, h, w): log posteriors up to a term, or else scores that repeat ``method``."""
@@ -85,19 +84,17 @@ class BlockScorer:
 
     def typicality(self, pixels: Array) -> Array:
         """Shape (h, w): the chi-square tail of the distance to the nearest Gaussian."""
-        density = self.steps[-1]._model.density
-        gaussians = getattr(density, "gaussians", density)
+        rule = self.steps[-1].discriminant()
 
         def tail(rows: Array) -> Array:
-            measure = gaussians.measure(np.asarray(through_front(self.estimator, rows)[1]))
-            return chi_square_tail(measure.distances.min(axis=0), measure.dimensions)
+            return rule.greatest_typicality(np.asarray(through_front(self.estimator, rows)[1]))
 
         return self._by_rows(tail, pixels, 1)[0]
 
     def _ask(self, rows: Array, method: str | None) -> Array:
         estimator = self.estimator
         if self._is_ours and len(self.steps) == 1:
-            return as_scores(self.steps[0]._model.scores(rows))
+            return as_scores(self.steps[0].discriminant().scores(rows))
         has_proba, has_margins = (
             hasattr(estimator, name) for name in ("predict_proba", "decision_function")
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
@@ -13,14 +13,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, atomic, fitted_priors, steps_of
-from .._classifiers.gaussian import GaussianBayes
-from .._classifiers.minimum_risk import MinimumRiskClassifier
-from .._core.arrays import Array
-from .._core.chunks import serially
-from .._decision import cost_matrix
-from .._input.labels import read_labels, require_two_classes, with_extra_label
-from .._input.parameters import flag, integer, number, option
-from .._input.tables import is_dask
+from .._data.labels import read_labels, require_two_classes, with_extra_label
+from .._data.parameters import flag, integer, number, option
+from .._data.tables import is_dask
+from .._decision.costs import cost_matrix
+from .._decision.minimum_risk import MinimumRiskClassifier
+from .._gaussian.classifier import GaussianBayes
+from .._runtime.arrays import Array
+from .._runtime.chunks import with_blas_limit
 from .images import Batch, has_data, pair, read_images, read_masks, refuse_mixed_scales
 from .painter import Painter
 from .scoring import GAUSSIAN_MODELS, BlockScorer, refuse_mismatched_dct
@@ -89,6 +89,8 @@ class BlockSegmenter(MetaEstimatorMixin, Estimator):
     >>> segmenter.predict(image).shape, segmenter.score(image, truth) > 0.98
     ((90, 120), True)
     """
+
+    _saved: ClassVar = {"trained": "_trained", "trained_on": "_trained_on"}
 
     def __init__(
         self,
@@ -259,7 +261,7 @@ class BlockSegmenter(MetaEstimatorMixin, Estimator):
         return Painter(
             method,
             self._check_against(estimator),
-            serially(lambda: BlockScorer(estimator, size, order, n_bands)),
+            with_blas_limit(lambda: BlockScorer(estimator, size, order, n_bands)),
             Smoother(self._sigma(), size, priors),
             set(trained_on.get("scales", ())),
             *self._decision_terms(),
@@ -350,6 +352,6 @@ class BlockSegmenter(MetaEstimatorMixin, Estimator):
 
 
 def _lazily(painter: Painter, image: Any) -> Any:
-    from .._input.dask import map_with_halo
+    from .dask import map_with_halo
 
     return map_with_halo(replace(painter, verbose=False), image, painter.reach, painter.nothing)

@@ -14,7 +14,7 @@ from math import ceil, prod
 
 import numpy as np
 
-from .._core.arrays import Array, log
+from .._runtime.arrays import Array, log
 from .blocks import margins
 from .filters import box_sums, correlate
 

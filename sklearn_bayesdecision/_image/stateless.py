@@ -10,8 +10,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from .._base import Estimator
-from .._core.arrays import Array
-from .._input.tables import check_input_features
+from .._data.tables import check_input_features
+from .._runtime.arrays import Array
 
 
 class StatelessTransformer(TransformerMixin, Estimator):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from .._core.arrays import Array
-from .._core.chunks import row_slices
+from .._runtime.arrays import Array
+from .._runtime.chunks import row_slices
 from .blocks import margins
 from .images import divisor, has_data, peak_of, scale_of
 

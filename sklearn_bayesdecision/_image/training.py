@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
-from .._core.chunks import map_chunks
-from .._core.memory import require_memory
-from .._input.labels import read_labels
-from .._input.tables import is_missing
+from .._data.labels import read_labels
+from .._data.tables import is_missing
+from .._runtime.arrays import Array
+from .._runtime.chunks import map_chunks
+from .._runtime.memory import require_memory
 from .blocks import block_rows, block_view, margins
 from .filters import box_sums
 from .tiles import Tile, TileReader, Window, tile_side, windows

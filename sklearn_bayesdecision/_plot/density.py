@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._classifiers.gaussian_base import GaussianClassifier
-from .._classifiers.histogram import HistogramNaiveBayes
-from .._classifiers.mixture import GaussianMixtureBayes
-from .._core.arrays import Array, ratio
+from .._gaussian.base import GaussianClassifier
+from .._histogram.classifier import HistogramNaiveBayes
+from .._mixture.classifier import GaussianMixtureBayes
+from .._runtime.arrays import Array, ratio
 from .style import axes, class_colours
 
 _MOST_DOTS = 2000

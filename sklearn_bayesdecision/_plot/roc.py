@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import steps_of
-from .._core.arrays import Array
-from .._input.labels import class_index
+from .._data.labels import class_index
+from .._decision.scores import class_scores
 from .._roc.curve import ROCCurve, ROCPoint
-from .._roc.scores import class_scores
 from .._roc.sweep import roc_sweep
+from .._runtime.arrays import Array
 from .style import COLOURS, axes
 
 _DRAWN_STEPS = 4000

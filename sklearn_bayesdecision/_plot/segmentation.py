@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import through_front
-from .._core.arrays import Array
 from .._image.images import has_data, read_images
 from .._image.training import is_labelled
+from .._runtime.arrays import Array
 from .style import COLOURS, class_colours, pyplot
 
 _LONGEST_SIDE = 2000

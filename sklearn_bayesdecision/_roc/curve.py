@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from .._core.arrays import EPS, Array
-from .._core.chunks import CHUNK_VALUES, map_chunks, row_slices
-from .._decision import cost_matrix
-from .._input.parameters import checked_priors, class_priors, number
-from .._pickling import Picklable
+from .._data.parameters import checked_priors, class_priors, number
+from .._decision.costs import cost_matrix
+from .._persistence.saved_form import Picklable
+from .._runtime.arrays import EPS, Array
+from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices
+from .._runtime.lazy import lazy
 
 
 class ROCPoint(NamedTuple):
@@ -67,7 +67,7 @@ class ROCCurve(Picklable):
         pieces = [slice(s.start, s.stop + 1) for s in row_slices(len(self.fpr) - 1, CHUNK_VALUES)]
         return sum(map_chunks(lambda piece: term(self.fpr[piece], self.tpr[piece]), pieces))
 
-    @cached_property
+    @lazy
     def auc(self) -> float:
         """The area under the curve: the chance that a positive outscores a negative, ties half."""
         return min(float(self._sum_over_steps(_area)), 1.0)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from .._core.arrays import Array
-from .._core.chunks import map_chunks
+from .._runtime.arrays import Array
+from .._runtime.chunks import map_chunks
 from .curve import require_two_of_each
 from .sweep import read_scores, read_truth, refuse_nan
 

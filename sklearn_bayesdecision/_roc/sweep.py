@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.arrays import Array
-from .._core.chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
-from .._input.labels import class_index, read_labels
-from .._input.tables import real_values, refuse_dask, unmasked
+from .._data.labels import class_index, read_labels
+from .._data.tables import real_values, refuse_dask, unmasked
+from .._runtime.arrays import Array
+from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
 from .curve import ROCCurve
 
 # Scores are cut by value into ranges of about this many, each merged within the cache.

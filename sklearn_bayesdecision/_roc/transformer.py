@@ -1,7 +1,7 @@
 """ROC analysis as a step of a pipeline."""
 
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,19 +12,19 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, atomic
-from .._core.arrays import Array
-from .._core.chunks import map_chunks
-from .._core.memory import require_memory
-from .._input.labels import Labels, class_index, read_labels, require_two_classes
-from .._input.parameters import integer, option
-from .._input.tables import (
+from .._data.labels import Labels, class_index, read_labels, require_two_classes
+from .._data.parameters import integer, option
+from .._data.tables import (
     check_input_features,
     checked_table,
     read_finite_table,
     rows_of,
 )
+from .._decision.scores import class_scores
+from .._runtime.arrays import Array
+from .._runtime.chunks import map_chunks
+from .._runtime.memory import require_memory
 from .curve import ROCCurve
-from .scores import class_scores
 from .sweep import sweep
 
 _DEFAULT_COUNT = 10
@@ -71,6 +71,8 @@ class ROCTransformer(TransformerMixin, Estimator):
     >>> roc.auc_, roc.transform([[0.3]])
     (array([0.75]), array([[0.5, 1. ]]))
     """
+
+    _saved: ClassVar = {"output": "_output", "positives": "_positives"}
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import sklearn_bayesdecision as bd
+from sklearn_bayesdecision._base import steps_of
 from sklearn_bayesdecision._image import painter, scoring, training
 
 from ..reference import GAUSSIAN, KINDS, MIXTURES, response
@@ -50,7 +51,8 @@ def test_the_fused_path_agrees_with_the_patch_matrix(
         make_pipeline(FunctionTransformer(), fused.estimator_), **options
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(scoring.BlockScorer, "_by_rows")
+        if steps_of(fused.estimator_)[-1].discriminant().closed_form():
+            patch.delattr(scoring.BlockScorer, "_by_rows")
         fast = fused.decision_function(image), fused.predict(image)
     assert_allclose(fast[0], plain.decision_function(image), rtol=0, atol=1e-8)
     assert_array_equal(fast[1], plain.predict(image))

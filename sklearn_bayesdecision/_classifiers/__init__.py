@@ -1,1 +1,0 @@
-"""One classifier a file: each validates, calls ``_core`` and stores the result."""

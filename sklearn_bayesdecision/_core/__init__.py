@@ -1,1 +1,0 @@
-"""The arithmetic: arrays in, arrays out, and no scikit-learn."""

@@ -1,0 +1,1 @@
+"""From what users pass to arrays: tables, labels, categories, parameters and Dask."""

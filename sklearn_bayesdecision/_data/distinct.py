@@ -1,0 +1,94 @@
+"""Count distinct rows, which is how much evidence there is: a weight or a repeat adds none.
+
+The count matters only while it is small. So a group keeps its rows' hashes until it has ``cap``
+of them, and is then marked as having plenty. That is cheap, and it streams and merges.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+
+from .._persistence.saved_form import record
+from .._runtime.arrays import Array, gather, spread_out
+from .._runtime.chunks import CHUNK_VALUES, row_slices
+from .rows import Table
+
+# A key is a group's number in its high bits, and then a row's hash.
+_HASH_BITS = np.uint64(44)
+_HASH_MASK = np.uint64(2**44 - 1)
+
+
+@record("distinct rows")
+@dataclass(frozen=True)
+class DistinctRows:
+    """The distinct rows of non-zero weight in each of G groups."""
+
+    keys: Array  # sorted, of the groups that do not have plenty
+    plenty: Array  # (G,) bool
+    cap: int
+
+    @classmethod
+    def of(cls, table: Table, cap: int, earlier: Self | None = None) -> Self:
+        """Those of each class of ``table``. Classes that had plenty ``earlier`` are not read."""
+        plenty = np.zeros(table.n_classes, dtype=bool) if earlier is None else earlier.plenty
+        found = cls(np.zeros(0, dtype=np.uint64), plenty, cap)
+        # Most tables reach the cap within a few evenly spaced rows, and are read no further.
+        step = max(2 * len(table.X) // (3 * cap * table.n_classes), 1) | 1
+        passes = [slice(None, None, step)] if step > 1 else []
+        for piece in passes + row_slices(len(table.X), max(CHUNK_VALUES, cap * table.n_classes)):
+            if found.plenty.all():
+                break
+            wanted = ~found.plenty.take(table.codes[piece])
+            if table.weights is not None:
+                wanted &= table.weights[piece] > 0
+            rows = np.arange(*piece.indices(len(table.X)))[wanted]
+            keys = table.codes[rows].astype(np.uint64) << _HASH_BITS | _hashes(table.X, rows)
+            found = cls._capped(np.concatenate([found.keys, keys]), found.plenty, cap)
+        return found
+
+    @classmethod
+    def _capped(cls, keys: Array, plenty: Array, cap: int) -> Self:
+        keys.sort()
+        keys = np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+        groups = _groups(keys)
+        plenty = plenty | (np.bincount(groups, minlength=len(plenty)) >= cap)
+        return cls(keys[~plenty[groups]] if plenty.any() else keys, plenty, cap)
+
+    def counts(self, n_rows: Array) -> Array:
+        """Each group's number of distinct rows, or its ``n_rows`` (G,) if it has plenty."""
+        return np.where(self.plenty, n_rows, np.bincount(_groups(self.keys), None, len(n_rows)))
+
+    def merge(self, other: Self) -> Self:
+        if self.plenty.all():
+            return self
+        keys = np.concatenate([self.keys, other.keys])
+        return self._capped(keys, self.plenty | other.plenty, min(self.cap, other.cap))
+
+    def regroup(self, positions: Array, n_groups: int) -> Self:
+        """The same groups at ``positions``, which rise, in a longer list."""
+        keys = positions.astype(np.uint64)[_groups(self.keys)] << _HASH_BITS
+        plenty = spread_out(self.plenty, positions, n_groups)
+        return type(self)(keys | self.keys & _HASH_MASK, plenty, self.cap)
+
+
+def _groups(keys: Array) -> Array:
+    return (keys >> _HASH_BITS).astype(np.intp)
+
+
+def _hashes(X: Array, rows: Array) -> Array:
+    """A hash of each of these rows that is the same for any dtype and order: shape (n,)."""
+    hashes = np.empty(len(rows), dtype=np.uint64)
+    for piece in row_slices(len(rows), CHUNK_VALUES // X.shape[1]):
+        # Round numbers differ in their leading bytes alone. Swapped, those are the low ones,
+        # which a product carries into every bit of the sum.
+        words = gather(X, rows[piece]).astype(">f8").view("<u8")
+        np.einsum("ij,j->i", words, _multipliers(X.shape[1]), out=hashes[piece])
+    return hashes >> (np.uint64(64) - _HASH_BITS)
+
+
+@lru_cache(8)
+def _multipliers(n_features: int) -> Array:
+    """Odd random numbers. Saved hashes depend on them, and PCG64's raw stream never changes."""
+    return np.random.PCG64(0).random_raw(n_features) | np.uint64(1)

@@ -1,0 +1,88 @@
+"""``np.unique(values, return_inverse=True)`` for few distinct values, without the sort."""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime.arrays import Array
+from .._runtime.chunks import CHUNK_VALUES, row_slices
+
+_SAMPLE = 2048
+_SMALL_RANGE = 2**16
+
+
+def code_type(n_values: int) -> np.dtype[Any]:
+    """The smallest type for codes: short ones sort by radix, in linear time."""
+    return np.min_scalar_type(n_values) if n_values < 2**16 else np.dtype(np.intp)
+
+
+def factorize(column: Any) -> tuple[Array, Array]:
+    """The distinct values of a 1-D array or Series, in no set order, and each entry's index."""
+    if hasattr(column, "iloc") and not (
+        isinstance(column.dtype, np.dtype) and column.dtype != object
+    ):
+        codes, values = column.factorize(use_na_sentinel=False)
+        return np.asarray(values), codes.astype(code_type(len(values)))
+    values = np.asarray(column)
+    if values.dtype.kind in "OT":
+        return _by_hash(values.tolist())
+    if not len(values):
+        return values, np.zeros(0, dtype=np.uint8)
+    if values.dtype.kind in "fiub":
+        low, high = values.min().item(), values.max().item()
+        if high - low < _SMALL_RANGE - 1 and (found := _by_offset(values, low, high)):
+            return found
+    return _by_search(values)
+
+
+def _by_hash(values: list[Any]) -> tuple[Array, Array]:
+    index = {value: i for i, value in enumerate(dict.fromkeys(values))}
+    codes = np.fromiter(map(index.__getitem__, values), code_type(len(index)), len(values))
+    return np.fromiter(index, object, len(index)), codes
+
+
+def _by_offset(values: Array, low: float, high: float) -> tuple[Array, Array] | None:
+    """For whole numbers in a short range; None for fractions."""
+    span = int(high - low) + 1
+    if values.dtype.kind == "f":
+        if max(-low, high) >= 2**31 or not ((whole := values.astype(np.int32)) == values).all():
+            return None
+    else:
+        whole = values
+    # Unsigned arithmetic wraps around, so the low bits alone give the right differences.
+    short = code_type(span)
+    offsets = whole.astype(short)
+    offsets -= short.type(int(low) % 2 ** (8 * short.itemsize))
+    used = np.bincount(_sample(offsets), minlength=span) > 0
+    if not used.all():
+        for rows in row_slices(len(offsets), CHUNK_VALUES):
+            used |= np.bincount(offsets[rows], minlength=span) > 0
+    distinct = np.array([int(low) + i for i in np.flatnonzero(used).tolist()], dtype=values.dtype)
+    return distinct, offsets if used.all() else recode(offsets, used.cumsum() - used)
+
+
+def _by_search(values: Array) -> tuple[Array, Array]:
+    """Look every entry up among the values of a sample, then sort only those not found."""
+    known = np.unique(_sample(values))
+    codes = np.empty(len(values), code_type(len(known)))
+    found = np.empty(len(values), dtype=bool)
+    for rows in row_slices(len(values), CHUNK_VALUES // 8):
+        codes[rows] = known[:-1].searchsorted(values[rows])
+        found[rows] = known.take(codes[rows]) == values[rows]
+    if found.all():
+        return known, codes
+    others, other_codes = np.unique(values[~found], return_inverse=True)
+    codes = codes.astype(code_type(len(known) + len(others)))
+    codes[~found] = len(known) + other_codes
+    return np.concatenate([known, others]), codes
+
+
+def _sample(values: Array) -> Array:
+    return values[:: len(values) // _SAMPLE | 1]
+
+
+def recode(codes: Array, new_codes: Array) -> Array:
+    """``new_codes[codes]`` in the smallest type."""
+    if (new_codes == np.arange(len(new_codes))).all():
+        return codes.astype(code_type(len(new_codes)), copy=False)
+    return new_codes.astype(code_type(int(new_codes.max()) + 1))[codes]

@@ -1,0 +1,157 @@
+"""From tables as users hold them to 2-D arrays of real numbers, with NaN for what is missing.
+
+Classifiers skip the scan for infinity: their kernels notice it in their results, at no cost.
+"""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_array, validate_data
+
+from .._runtime.arrays import Array
+from .sparse import SparseRows
+
+NUMERIC = "fiub"
+
+
+def is_dask(data: Any) -> bool:
+    return type(data).__module__.startswith("dask")
+
+
+def refuse_dask(data: Any, who: str) -> None:
+    if is_dask(data):
+        raise ValueError(
+            f"{who} cannot work on a Dask collection, and will not load one whole unasked. "
+            "Call .compute() on it, or on a sample of it."
+        )
+
+
+def is_pandas(X: Any) -> bool:
+    return hasattr(X, "iloc") and X.ndim == 2
+
+
+def is_frame(X: Any) -> bool:
+    return is_pandas(X) or hasattr(X, "get_columns")  # pandas or polars
+
+
+def columns_of(X: Any) -> list[Any]:
+    if is_pandas(X):
+        return [column for _, column in X.items()]
+    return X.get_columns() if is_frame(X) else list(X.T)
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def checked_table(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """``X`` as a DataFrame or 2-D array, after recording or comparing its width and names."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMERIC:
+        state = vars(estimator)
+        if reset:
+            state.pop("feature_names_in_", None)
+            state["n_features_in_"] = X.shape[1]
+            return X
+        if state.get("n_features_in_") == X.shape[1] and "feature_names_in_" not in state:
+            return X
+    refuse_dask(X, type(estimator).__name__)
+    table = as_table(X, issparse(X) and get_tags(estimator).input_tags.sparse)
+    validate_data(
+        estimator, X if hasattr(X, "columns") else table, reset=reset, skip_check_array=True
+    )
+    return table
+
+
+def read_table(estimator: Any, X: Any, *, reset: bool) -> Array:
+    return as_numbers(checked_table(estimator, X, reset=reset))
+
+
+def as_table(X: Any, sparse: bool = False) -> Any:
+    if is_frame(X) and min(X.shape):
+        return X
+    if sparse and issparse(X):
+        return SparseRows(check_array(X, True, dtype=None, ensure_all_finite=False, input_name="X"))
+    if isinstance(X, list | tuple):
+        array = np.asarray(X)
+        X = np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
+    return check_array(unmasked(X), dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def unmasked(values: Any) -> Any:
+    """A masked array's masked entries are missing."""
+    if np.ma.is_masked(values):
+        return values.astype(np.float64 if values.dtype.kind in NUMERIC else object).filled(np.nan)
+    return values
+
+
+def as_numbers(X: Any) -> Array:
+    """A checked table as an array of floats, integers or booleans; a view where that can be."""
+    if isinstance(X, SparseRows):
+        return cast(Array, X)
+    if isinstance(X, np.ndarray):
+        return X if X.dtype.kind in NUMERIC else real_values(X, "X")
+    if not is_pandas(X):
+        if all(dtype.is_float() or dtype.is_integer() for dtype in X.dtypes):
+            return X.to_numpy()
+    elif all(dtype.kind in NUMERIC for dtype in set(X.dtypes)):
+        if all(isinstance(dtype, np.dtype) for dtype in set(X.dtypes)):
+            return X.to_numpy(np.result_type(*set(X.dtypes)))
+        return X.to_numpy(np.float64, na_value=np.nan)
+    return stack_columns(X, column_numbers)
+
+
+def stack_columns(X: Any, convert: Callable[[int, Any], Array]) -> Array:
+    out = np.empty(X.shape, order="F")
+    for j, column in enumerate(columns_of(X)):
+        out[:, j] = convert(j, column)
+    return out
+
+
+def column_numbers(j: int, column: Any) -> Array:
+    try:
+        return real_values(np.asarray(column), f"Column {getattr(column, 'name', j)!r} of X")
+    except TypeError as error:
+        if isinstance(column, np.ndarray):
+            raise
+        raise ValueError(f"Column {column.name!r} of X does not hold numbers: {error}") from error
+
+
+def real_values(values: Array, name: str) -> Array:
+    """``values`` if numeric; objects become floats, with NaN for None and ``pandas.NA``."""
+    if values.dtype.kind in NUMERIC:
+        return values
+    hint = "Encode text and dates as numbers; HistogramNaiveBayes also takes categorical_features."
+    if values.dtype != object:
+        raise ValueError(f"{name} must hold real numbers, not {values.dtype}. {hint}")
+    try:
+        try:
+            return values.astype(np.float64)
+        except TypeError:
+            return np.where(np.vectorize(is_missing)(values), np.nan, values).astype(np.float64)
+    except ValueError as error:
+        raise ValueError(f"{name} must hold real numbers ({error}). {hint}") from error
+
+
+def read_finite_table(estimator: Any, X: Any, *, reset: bool) -> Array:
+    X = read_table(estimator, X, reset=reset)
+    refuse_non_finite(X, type(estimator).__name__)
+    return X
+
+
+def refuse_non_finite(X: Array, who: str) -> None:
+    if not (np.isfinite(X.min()) and np.isfinite(X.max())):
+        raise ValueError(f"Input X contains NaN or infinity, which {who} cannot use.")
+
+
+def rows_of(X: Any, rows: Array) -> Any:
+    """Rows of a checked table, in the same kind of container."""
+    return X.iloc[rows] if is_pandas(X) else X[rows]
+
+
+def check_input_features(estimator: Any, input_features: Any) -> Array:
+    """The names of a fitted estimator's columns, checked against ``input_features``."""
+    return OneToOneFeatureMixin.get_feature_names_out(estimator, input_features)

@@ -1,0 +1,1 @@
+"""From scores to posteriors, labels and costs, once for all models."""

@@ -1,0 +1,201 @@
+"""The path from statistics to predictions, written once for all classifiers."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from copy import copy
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import Estimator
+from .._data.parameters import class_priors
+from .._data.tables import checked_table, is_dask, read_table
+from .._runtime.arrays import Array
+from .._runtime.chunks import CHUNK_VALUES, map_rows, with_blas_limit
+from .._runtime.lazy import forget, lazy
+from .discriminant import Discriminant
+from .posterior import best_class, decision_values, log_posterior, posterior
+
+
+class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
+    """A classifier whose model maps rows to scores (K, n) through ``_model.scores``."""
+
+    _saved: ClassVar = {"statistics": "_statistics", "settings": "_settings"}
+
+    classes_: Array
+    n_features_in_: int
+    _statistics: Any
+    _settings: dict[str, Any]  # the parameters as they were at fit, checked
+
+    @abstractmethod
+    def _build_model(self) -> Any: ...
+
+    @lazy
+    def _model(self) -> Any:
+        if "_statistics" not in vars(self):
+            check_is_fitted(self)
+        return with_blas_limit(self._build_model)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_statistics" in vars(self)
+
+    def _store(self, classes: Array, statistics: Any, settings: dict[str, Any]) -> None:
+        self.classes_, self._statistics, self._settings = classes, statistics, settings
+        forget(self)
+
+    def discriminant(self) -> Discriminant | None:
+        """Give the fitted model itself, for callers that score many small arrays.
+
+        Returns
+        -------
+        object or None
+            Its ``scores`` takes an array of numbers of shape (n_samples, n_features), unchecked,
+            to scores of shape (n_classes, n_samples). None if columns need encoding first.
+        """
+        return self._model
+
+    def _read(self, X: Any) -> Array:
+        return read_table(self, X, reset=False)
+
+    def _map_rows(self, X: Any, compute: Callable[[Array], Array], chunk_rows: int = 0) -> Array:
+        """``compute`` on the rows of ``X``, chunk by chunk; lazily for Dask."""
+        if type(X) is not np.ndarray and is_dask(X):
+            from .._data.dask import map_lazily, schema
+
+            checked_table(self, schema(X), reset=False)
+            snapshot, example = copy(self), map_rows(compute, np.zeros((1, self.n_features_in_)), 1)
+            return map_lazily(
+                lambda rows: snapshot._map_rows(rows, compute, chunk_rows), X, example[:0]
+            )
+        return map_rows(compute, self._read(X), chunk_rows or self._model.chunk_rows)
+
+    def _map_scores(self, X: Any, decide: Callable[[Array], Array]) -> Array:
+        scores = self._model.scores
+        return self._map_rows(X, lambda rows: decide(scores(rows)))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Give each row its best class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        classes: Any = vars(self).get("classes_")
+        return self._map_scores(X, lambda scores: np.take(classes, best_class(scores)))
+
+
+class ProbabilisticClassifier(ScoringClassifier):
+    """A classifier whose model is a ``BayesRule``."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def _class_weights(self) -> Array:
+        return self._statistics.weight
+
+    @lazy
+    def priors_(self) -> Array:
+        """The prior of each class: shape (n_classes,)."""
+        check_is_fitted(self)
+        return class_priors(self._settings["priors"], self.classes_, self._class_weights)
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Compute the posterior of each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            NaN marks a value that was not observed; its feature is integrated out.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._map_scores(X, posterior)
+
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """Compute the log posteriors, which stay exact where the posteriors round to 0 or 1.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._map_scores(X, log_posterior)
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Compute the log posterior odds of ``classes_[1]``, or the log posteriors of more classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
+        """
+        return self._map_scores(X, decision_values)
+
+    def class_log_likelihood(self, X: ArrayLike) -> Array:
+        """Compute log p(x | class).
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._map_rows(X, self._model.log_likelihood)
+
+    def predict_joint_log_proba(self, X: ArrayLike) -> Array:
+        """Compute log p(x | class) + log p(class).
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._map_rows(X, self._model.log_joint)
+
+    def explain(self, X: ArrayLike) -> Array:
+        """Split each class's score into what each column adds to it.
+
+        The sum over the columns, plus ``explain_baseline_``, gives ``predict_proba`` through a
+        softmax. So only differences between classes have a meaning. A missing value adds 0.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes, n_features)
+        """
+        rule = self._model
+        row_size = len(self.classes_) * self.n_features_in_
+        return self._map_rows(X, rule.evidence, CHUNK_VALUES // row_size + 1)
+
+    @lazy
+    def explain_baseline_(self) -> Array:
+        """The scores of a row with no evidence, which are the log priors: shape (n_classes,)."""
+        rule = self._model
+        return np.where(rule.present, rule.log_priors[:, 0], -np.inf)

@@ -1,0 +1,104 @@
+"""From class-major scores (K, ...) to posteriors and labels, once for all models."""
+
+from typing import Protocol
+
+import numpy as np
+
+from .._runtime.arrays import Array, log, spread_out
+from .discriminant import ClosedForm
+
+# The least score that is reported. Sums of a few of them are still finite.
+LOWEST = -float(np.finfo(np.float64).max) / 4
+
+
+class Density(Protocol):
+    """Class-conditional densities that map rows (n, d) to arrays (K, n)."""
+
+    chunk_rows: int
+
+    def scores(self, X: Array) -> Array:
+        """Finite log likelihoods, up to a term that each row has in all its classes."""
+
+    def log_likelihood(self, X: Array) -> Array: ...
+
+    def evidence(self, X: Array) -> Array:
+        """Each feature's part (d, K, n) of the scores, finite, and 0 where it is missing."""
+
+
+class BayesRule:
+    """Densities of the ``present`` classes, and priors for all of them."""
+
+    def __init__(self, density: Density, priors: Array, present: Array | None = None) -> None:
+        self.density, self.priors = density, priors
+        self.present = np.ones(len(priors), dtype=bool) if present is None else present
+        self.chunk_rows = density.chunk_rows
+        self.log_priors = log(priors)[:, None]
+        self._all_present = bool(self.present.all())
+
+    def for_all_classes(self, values: Array, fill: float) -> Array:
+        if self._all_present:
+            return values
+        return spread_out(values, self.present, len(self.present), fill)
+
+    def log_likelihood(self, X: Array) -> Array:
+        return self.for_all_classes(self.density.log_likelihood(X), -np.inf)
+
+    def log_joint(self, X: Array) -> Array:
+        return self.log_likelihood(X) + self.log_priors
+
+    def evidence(self, X: Array) -> Array:
+        return self.for_all_classes(self.density.evidence(X).swapaxes(0, 1), 0.0).swapaxes(0, 1)
+
+    def scores(self, X: Array) -> Array:
+        return self.with_priors(self.density.scores(X))
+
+    def closed_form(self) -> ClosedForm | None:
+        own = getattr(self.density, "closed_form", lambda: None)()
+        return own and ClosedForm(own.terms, lambda terms: self.with_priors(own.finish(terms)))
+
+    def with_priors(self, scores: Array) -> Array:
+        scores = self.for_all_classes(scores, -np.inf)
+        scores += self.log_priors
+        return scores
+
+
+def posterior(scores: Array) -> Array:
+    """The softmax over classes. Overwrites ``scores``."""
+    scores -= np.maximum.reduce(scores)
+    np.exp(scores, out=scores)
+    scores /= np.add.reduce(scores)
+    return scores
+
+
+def log_posterior(scores: Array) -> Array:
+    """The log softmax, exact for the winner too, however sure it is. Overwrites ``scores``."""
+    scores -= scores.max(axis=0)
+    winners = scores == 0
+    rest = (np.exp(scores) - winners).sum(axis=0) + (winners.sum(axis=0) - 1)
+    scores -= np.log1p(rest)
+    return scores
+
+
+def decision_values(scores: Array) -> Array:
+    """The log odds of the second of two classes, or the log posteriors of more."""
+    return scores[1] - scores[0] if len(scores) == 2 else log_posterior(scores)
+
+
+def log_sum_exp(scores: Array, axis: int = 0) -> Array:
+    top = np.maximum(scores.max(axis=axis, keepdims=True), np.finfo(np.float64).min)
+    return log(np.exp(scores - top).sum(axis=axis)) + top.squeeze(axis)
+
+
+def as_scores(margins: Array) -> Array:
+    """Scores for every class, where two classes may have had one margin between them."""
+    return np.concatenate([np.zeros_like(margins), margins]) if len(margins) == 1 else margins
+
+
+def best_class(scores: Array) -> Array:
+    """``scores.argmax(axis=0)``, without the transposed copy that numpy would make."""
+    if len(scores) <= 2:  # one row is a margin between two classes
+        return (scores[-1] > (scores[0] if len(scores) == 2 else 0)).view(np.uint8)
+    if len(scores) > 255 or scores.size < 2048:
+        return scores.argmax(axis=0)
+    countdown = np.arange(len(scores), 0, -1, dtype=np.uint8).reshape(-1, *[1] * (scores.ndim - 1))
+    return len(scores) - ((scores == scores.max(axis=0)).view(np.uint8) * countdown).max(axis=0)

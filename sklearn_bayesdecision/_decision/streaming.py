@@ -1,0 +1,164 @@
+"""``fit``, ``partial_fit`` and ``merge``: all are "summarise, then merge"."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import atomic
+from .._data.labels import class_union, read_labels, require_two_classes
+from .._data.parameters import class_priors
+from .._data.sample import Sample, read_sample
+from .._runtime.arrays import Array
+from .classifier import ScoringClassifier
+
+
+class StreamingClassifier(ScoringClassifier):
+    """A classifier with mergeable statistics."""
+
+    _saved: ClassVar = {"classes_are_declared": "_classes_are_declared"}
+
+    _classes_are_declared = False
+
+    @abstractmethod
+    def _checked_settings(self) -> dict[str, Any]:
+        """The parameters, checked. Under "kind" is the kind of statistics that they need."""
+
+    @abstractmethod
+    def _summarise(
+        self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
+    ) -> Any:
+        """The statistics of the sample over ``classes``, merged with ``earlier`` ones if any."""
+
+    @atomic
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            An array, a list, a pandas or polars DataFrame, or a Dask array or DataFrame.
+        y : array-like of shape (n_samples,)
+            Class labels of any type.
+        sample_weight : array-like of shape (n_samples,), optional
+            Frequencies: 2 is the row twice, and 0 is no row.
+
+        Returns
+        -------
+        self
+        """
+        settings = self._checked_settings()
+        sample = read_sample(self, X, y, sample_weight, reset=True)
+        require_two_classes(sample.classes, type(self).__name__)
+        self._store(
+            sample.classes, self._summarise(sample, sample.classes, settings, None), settings
+        )
+        self._classes_are_declared = False
+        _ = self._model  # so that a model that cannot be built fails now
+        return self
+
+    @atomic
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add a batch of rows. The model is factored at the next prediction, not for each batch.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        classes : array-like of shape (n_classes,), optional
+            All the classes; any other label is then an error. Without it, classes are added as
+            they appear.
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        settings, fitted = self._checked_settings(), self.__sklearn_is_fitted__()
+        sample = read_sample(self, X, y, sample_weight, reset=not fitted)
+        seen = class_union(self.classes_, sample.classes) if fitted else sample.classes
+        if self._classes_are_declared and (
+            classes is None or np.array_equal(classes, self.classes_)
+        ):
+            seen = _declared(self.classes_, seen)
+        elif classes is not None:
+            seen, self._classes_are_declared = _declared(read_labels(classes).classes, seen), True
+            class_priors(settings.get("priors"), seen, np.ones(len(seen)))
+        if not len(seen):
+            require_two_classes(seen, type(self).__name__)
+        earlier = self._statistics_over(seen, settings) if fitted else None
+        self._store(seen, self._summarise(sample, seen, settings, earlier), settings)
+        return self
+
+    def merge(self, other: Self) -> Self:
+        """Combine two fitted models into the one that all their rows would have given.
+
+        Parameters
+        ----------
+        other : estimator of the same class
+            Fitted on the same features. Its classes may differ.
+
+        Returns
+        -------
+        estimator
+            A new model with this one's parameters, over the union of the classes.
+        """
+        if type(other) is not type(self):
+            raise ValueError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
+        check_is_fitted(self)
+        check_is_fitted(other)
+        mine, theirs = seen_features(self), seen_features(other)
+        if any(not np.array_equal(mine[name], theirs[name]) for name in mine.keys() & theirs):
+            raise ValueError(f"Models with different features cannot merge: {mine} and {theirs}.")
+        settings, classes = self._checked_settings(), class_union(self.classes_, other.classes_)
+        statistics = [model._statistics_over(classes, settings) for model in (self, other)]
+        merged = clone(self)
+        vars(merged).update(theirs | mine)
+        merged._store(classes, statistics[0].merge(statistics[1]), settings)
+        return merged
+
+    def _statistics_over(self, classes: Array, settings: dict[str, Any]) -> Any:
+        statistics = self._statistics
+        if statistics.kind != settings["kind"]:
+            raise ValueError(
+                f"Statistics gathered as {statistics.kind!r} cannot be combined with "
+                f"{settings['kind']!r} ones: covariance_type, binning and the use of class_weight "
+                "must be the same throughout."
+            )
+        if statistics.weight.any() and not statistics.count.any():
+            raise ValueError("A model made by from_parameters has no rows to combine with others.")
+        if len(classes) == len(self.classes_):
+            return statistics
+        return statistics.regroup(classes.searchsorted(self.classes_), len(classes))
+
+
+def _declared(classes: Array, seen: Array) -> Array:
+    if seen is not classes and len(class_union(classes, seen)) > len(classes):
+        unknown = np.setdiff1d(seen, classes).tolist()
+        raise ValueError(f"The labels {unknown} are not in classes={classes.tolist()}.")
+    return classes
+
+
+def seen_features(model: Any) -> dict[str, Any]:
+    return {k: v for k, v in vars(model).items() if k in ("n_features_in_", "feature_names_in_")}
+
+
+def classes_with_rows(classes: Array, weights: Array, priors: Array | None = None) -> Array:
+    """Which classes have rows, provided that there are enough to decide between."""
+    present = weights > 0
+    if present.sum() < 2 or (priors is not None and not priors[present].any()):
+        raise NotFittedError(
+            f"Too little data so far: only the classes {classes[present].tolist()} have rows. "
+            "Prediction needs rows of two classes, and one of them must have a prior above 0."
+        )
+    return present

@@ -1,0 +1,1 @@
+"""One Gaussian for each class: moments, covariances, missing values and the search."""

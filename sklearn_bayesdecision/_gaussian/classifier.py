@@ -1,0 +1,172 @@
+"""The Gaussian Bayes classifier: QDA, LDA and Gaussian naive Bayes in one."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._data.labels import read_labels
+from .._data.parameters import floats
+from .._data.sample import Sample
+from .._data.tables import as_numbers
+from .._decision.streaming import StreamingClassifier, seen_features
+from .._runtime.arrays import Array
+from .base import GaussianClassifier, gather_moments, gaussian_settings
+from .moments import KINDS, Moments
+
+
+class GaussianBayes(GaussianClassifier, StreamingClassifier):
+    """The Bayes rule for one Gaussian in each class.
+
+    Results do not depend on the features' units or offsets. Constant columns are ignored,
+    singular classes are shrunk, and NaN is integrated out.
+
+    Parameters
+    ----------
+    covariance_type : {"full", "tied", "diag"}, default="full"
+        A covariance for each class (QDA), one for all (LDA), or independent features (Gaussian
+        naive Bayes).
+    shrinkage : "auto", "oas" or float in [0, 1], default="auto"
+        How far each covariance moves to the diagonal of the pooled one. ``"auto"`` is 0 where a
+        covariance is regular and rests on three or more rows per feature, and fades to the OAS
+        amount otherwise. ``"oas"`` is always that amount. With 0, a singular covariance is an
+        error.
+    pooling : float in [0, 1], default=0.0
+        How far each covariance moves to the pooled one, before shrinkage.
+    ddof : {0, 1}, default=0
+        0 gives the maximum-likelihood covariances and 1 the unbiased ones.
+    priors : array-like of shape (n_classes,), mapping or "uniform", optional
+        By default, the class frequencies. Priors never change a fitted density.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    priors_ : ndarray of shape (n_classes,)
+    means_ : ndarray of shape (n_classes, n_features)
+    covariances_ : ndarray
+        Of shape (n_classes, n_features, n_features) if full, (n_features, n_features) if tied,
+        and (n_classes, n_features) if diagonal.
+    shrinkage_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Tied only.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        Tied only.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on a DataFrame with text column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_bayesdecision import GaussianBayes
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = GaussianBayes().fit(X, y)
+    >>> model.score(X, y)
+    0.98
+    >>> model.predict([[5.0, float("nan"), 1.4, 0.2]])
+    array([0])
+    """
+
+    def __init__(
+        self,
+        covariance_type: str = "full",
+        *,
+        shrinkage: str | float = "auto",
+        pooling: float = 0.0,
+        ddof: int = 0,
+        priors: Any = None,
+    ) -> None:
+        self.covariance_type = covariance_type
+        self.shrinkage = shrinkage
+        self.pooling = pooling
+        self.ddof = ddof
+        self.priors = priors
+
+    def _checked_settings(self) -> dict[str, Any]:
+        return gaussian_settings(
+            self.covariance_type, self.shrinkage, self.pooling, self.ddof, self.priors
+        )
+
+    def _summarise(
+        self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
+    ) -> Moments:
+        return gather_moments(sample.rows(classes, as_numbers), settings["kind"], earlier)
+
+    @classmethod
+    def _assembled(
+        cls, like: Any, classes: Array, moments: Moments, settings: dict[str, Any]
+    ) -> Self:
+        """A model with these statistics and settings, on the features that ``like`` has seen."""
+        parameters = {name: value for name, value in settings.items() if name != "kind"}
+        model = cls(settings["kind"], **parameters)
+        model.__dict__.update(seen_features(like))
+        model._store(classes, moments, settings)
+        return model
+
+    @classmethod
+    def from_parameters(
+        cls,
+        means: ArrayLike,
+        covariances: ArrayLike,
+        *,
+        priors: Any = None,
+        classes: ArrayLike | None = None,
+        covariance_type: str = "full",
+    ) -> Self:
+        """Make the Bayes rule for known Gaussians.
+
+        Parameters
+        ----------
+        means : array-like of shape (n_classes, n_features)
+        covariances : array-like
+            Positive definite, and shaped as ``covariances_`` is for ``covariance_type``.
+        priors : array-like of shape (n_classes,), mapping or "uniform", optional
+            In the order of ``means``. Uniform by default.
+        classes : array-like of shape (n_classes,), optional
+            The label of each row of ``means``; by default 0, 1, ... ``classes_`` is sorted.
+        covariance_type : {"full", "tied", "diag"}, default="full"
+
+        Returns
+        -------
+        GaussianBayes
+            A fitted model.
+        """
+        settings = gaussian_settings(covariance_type, 0.0, 0.0, 0, priors)
+        centres = floats("means", means)
+        if centres.ndim != 2 or len(centres) < 2 or not centres.size:
+            raise ValueError(
+                f"means must have a row for each of 2 or more classes; got shape {centres.shape}."
+            )
+        n_classes = len(centres)
+        labels = read_labels(np.arange(n_classes) if classes is None else classes)
+        if not len(labels.classes) == len(labels.codes) == n_classes:
+            raise ValueError(f"classes must be {n_classes} distinct labels; got {classes!r}.")
+        order = labels.codes.argsort()
+        if isinstance(settings["priors"], np.ndarray) and len(settings["priors"]) == n_classes:
+            priors = settings["priors"] = settings["priors"][order]
+
+        kind, ones = KINDS[covariance_type], np.ones(n_classes)
+        scatter = _checked_covariances(covariances, kind.scatter_shape(*centres.shape), kind.kind)
+        scatter = scatter * (n_classes if kind.kind == "tied" else 1)
+        moments = kind(0 * ones, ones, np.ones_like(centres), centres, 0 * centres, scatter)
+        model = cls(covariance_type, shrinkage=0.0, priors=priors)
+        model.n_features_in_ = centres.shape[1]
+        model._store(labels.classes, moments.select(order), settings)
+        _ = model._model
+        return model
+
+
+def _checked_covariances(covariances: Any, shape: tuple[int, ...], kind: str) -> Array:
+    values = floats("covariances", covariances)
+    expected = shape[1:] if kind == "tied" else shape
+    if values.shape != expected:
+        raise ValueError(f"{kind} covariances must have shape {expected}; got {values.shape}.")
+    values = values.reshape(shape)
+    matrices = values.reshape(-1, 1, 1) if kind == "diag" else values
+    variances = np.einsum("kii->ki", matrices)
+    if (variances > 0).all():
+        correlations = matrices / np.sqrt(variances[:, :, None] * variances[:, None])
+        symmetric = np.allclose(correlations, correlations.swapaxes(1, 2), rtol=0, atol=1e-7)
+        if symmetric and (np.linalg.eigvalsh(correlations) > 0).all():
+            return values
+    raise ValueError("covariances must be symmetric and positive definite.")

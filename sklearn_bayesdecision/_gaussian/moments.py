@@ -1,0 +1,293 @@
+"""Per-class weight, mean and centred scatter: small, exact and mergeable."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._persistence.saved_form import record
+from .._runtime.arrays import Array, ratio, spread_out
+
+_FEWEST_VALUES = 6
+
+
+@dataclass(frozen=True)
+class Moments(ABC):
+    """Statistics of K classes over d features. The subclass says which scatter is kept.
+
+    A mean is ``origin + shift``, with the origin taken from the class's own values. That keeps
+    constant columns exact, and large offsets out of every sum and merge.
+    """
+
+    count: Array  # (K,) rows with a non-zero weight
+    weight: Array  # (K,)
+    observed: Array  # (K, d) weight of the rows that have each feature
+    origin: Array  # (K, d)
+    shift: Array  # (K, d)
+    scatter: Array
+
+    kind: ClassVar[str]
+
+    @staticmethod
+    @abstractmethod
+    def scatter_shape(n_classes: int, n_features: int) -> tuple[int, ...]: ...
+
+    @staticmethod
+    @abstractmethod
+    def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
+        """The scatter about zero of ``rows``, which it overwrites. ``members`` sums by class."""
+
+    @staticmethod
+    @abstractmethod
+    def outer(rows: Array) -> Array:
+        """The same where each class has one row."""
+
+    @staticmethod
+    def owner(classes: slice) -> slice:
+        """The index of the scatter to which these classes add."""
+        return classes
+
+    def per_scatter(self, values: Array) -> Array:
+        """Per-class amounts, added up over the classes that share a scatter."""
+        return values
+
+    @property
+    def support(self) -> Array:
+        """The weight behind each mean, shape (K, d) or (K, 1)."""
+        return self.weight[:, None]
+
+    @property
+    def rows(self) -> Array:
+        """How many rows each class stands for, whether weights are counts or normalised."""
+        return np.maximum(self.weight, self.count)
+
+    @property
+    def observed_rows(self) -> Array:
+        """Likewise, the rows that have each feature: shape (K, d)."""
+        return ratio(self.observed, self.weight[:, None]) * self.rows[:, None]
+
+    @property
+    def means(self) -> Array:
+        return self.origin + self.shift
+
+    @property
+    def squares(self) -> Array:
+        """A view of each scatter's diagonal."""
+        return np.einsum("kii->ki", self.scatter)
+
+    def covariances(self, ddof: int) -> tuple[Array, Array]:
+        """The covariance that each scatter gives, and the pooled one."""
+        weight, rows = self.per_scatter(self.weight), self.per_scatter(self.rows)
+        n_means = self.per_scatter((self.weight > 0).astype(np.float64))
+        own = _divisor(weight, rows, n_means * ddof)
+        pooled = _divisor(weight.sum(), rows.sum(), n_means.sum() * ddof)
+        return self.scatter / own[:, None, None], self.scatter.sum(axis=0) / pooled
+
+    def centre(self) -> tuple[Array, Array]:
+        """The mean of all rows, and each class's offset from it (exactly 0 where constant)."""
+        support = np.broadcast_to(self.support, self.origin.shape)
+        anchor = support.argmax(axis=0), np.arange(support.shape[1])
+        offsets = (self.origin - self.origin[anchor]) + (self.shift - self.shift[anchor])
+        mean = ratio((support * offsets).sum(axis=0), support.sum(axis=0))
+        centre = self.origin[anchor] + (self.shift[anchor] + mean)
+        return centre, np.where(support > 0, offsets - mean, 0.0)
+
+    def between_variances(self) -> Array:
+        return ratio((self.support * self.centre()[1] ** 2).sum(axis=0), self.support.sum(axis=0))
+
+    def merge(self, other: Self) -> Self:
+        if self.observed.all() and other.observed.all():
+            return self._merged(other)
+        return self._informed_by(other)._merged(other._informed_by(self))
+
+    def _informed_by(self, other: Self) -> Self:
+        """Where these rows never showed a feature, the other's mean and variance stand in."""
+        blind = (self.observed == 0) & (self.support > 0) & (other.observed > 0)
+        if not blind.any():
+            return self
+        variances = ratio(other.squares, other.per_scatter(other.weight)[:, None])
+        unseen = (self.per_scatter(self.observed) == 0) & (other.per_scatter(other.observed) > 0)
+        return self.pinned(blind, other.means, unseen, variances)
+
+    def pinned(self, at_means: Array, means: Array, apart: Array, variances: Array) -> Self:
+        """With some means (K, d) replaced, and some columns (G, d) uncorrelated with the rest."""
+        scatter = self.scatter * ~(apart[:, :, None] | apart[:, None, :])
+        origin, shift = np.where(at_means, means, self.origin), self.shift * ~at_means
+        result = replace(self, origin=origin, shift=shift, scatter=scatter)
+        result.squares[...] += apart * variances * self.per_scatter(self.weight)[:, None]
+        return result
+
+    def _merged(self, other: Self) -> Self:
+        mine, theirs = self.support, other.support
+        share = ratio(theirs, mine + theirs)
+        origin = np.where(mine > 0, self.origin, other.origin)
+        gap = np.where(theirs > 0, (other.origin - origin) + (other.shift - self.shift), 0.0)
+        scatter = self.outer(gap * np.sqrt(mine * share))
+        scatter += self.scatter
+        scatter += other.scatter
+        return type(self)(
+            self.count + other.count,
+            self.weight + other.weight,
+            self.observed + other.observed,
+            origin,
+            self.shift + share * gap,
+            scatter,
+        )
+
+    def regroup(self, positions: Array, n_classes: int) -> Self:
+        """The same statistics at ``positions`` in a longer list of classes."""
+        return self._map_classes(lambda values: spread_out(values, positions, n_classes))
+
+    def untied(self) -> "Moments":
+        """Statistics that give the same covariances, with a scatter for each class."""
+        return self
+
+    def select(self, classes: Array) -> Self:
+        return self._map_classes(lambda values: values[classes])
+
+    def _map_classes(self, change: Any) -> Self:
+        return type(self)(**{name: change(values) for name, values in vars(self).items()})
+
+
+@record("full")
+class FullMoments(Moments):
+    """A scatter matrix for each class: shape (K, d, d)."""
+
+    kind = "full"
+
+    @staticmethod
+    def scatter_shape(n_classes: int, n_features: int) -> tuple[int, ...]:
+        return n_classes, n_features, n_features
+
+    @staticmethod
+    def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
+        rows = _weighted(rows, weights)
+        if (codes[1:] < codes[:-1]).any():
+            order = codes.argsort(kind="stable")
+            rows, codes = rows.take(order, axis=0), codes.take(order)
+        result = np.empty((members.shape[0], rows.shape[1], rows.shape[1]))
+        starts = codes.searchsorted(np.arange(len(result), dtype=codes.dtype)).tolist()
+        for out, start, stop in zip(result, starts, [*starts[1:], len(rows)]):
+            np.dot(rows[start:stop].T, rows[start:stop], out=out)
+        return result
+
+    @staticmethod
+    def outer(rows: Array) -> Array:
+        return np.einsum("ki,kj->kij", rows, rows)
+
+    def reduced_to(self, kind: type[Moments]) -> Moments:
+        """The statistics that ``kind`` would have gathered from the same complete rows."""
+        scatter = {
+            FullMoments: lambda: self.scatter,
+            TiedMoments: lambda: self.scatter.sum(axis=0, keepdims=True),
+            DiagonalMoments: lambda: self.squares.copy(),
+        }[kind]()
+        return kind(**{**vars(self), "scatter": scatter})
+
+
+@record("tied")
+class TiedMoments(Moments):
+    """One scatter matrix, summed over the classes: shape (1, d, d)."""
+
+    kind = "tied"
+
+    @staticmethod
+    def scatter_shape(n_classes: int, n_features: int) -> tuple[int, ...]:
+        return 1, n_features, n_features
+
+    @staticmethod
+    def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
+        return TiedMoments.outer(_weighted(rows, weights))
+
+    @staticmethod
+    def outer(rows: Array) -> Array:
+        return np.dot(rows.T, rows)[None]
+
+    @staticmethod
+    def owner(classes: slice) -> slice:
+        return slice(None)
+
+    def per_scatter(self, values: Array) -> Array:
+        return values.sum(axis=0, keepdims=True)
+
+    def untied(self) -> Moments:
+        shares = self.weight / self.weight.sum()
+        return FullMoments(**{**vars(self), "scatter": shares[:, None, None] * self.scatter})
+
+    def _map_classes(self, change: Any) -> Self:
+        per_class = {name: values for name, values in vars(self).items() if name != "scatter"}
+        return replace(self, **{name: change(values) for name, values in per_class.items()})
+
+
+@record("diag")
+class DiagonalMoments(Moments):
+    """Sums of squares alone, each over the rows that have the feature: shape (K, d)."""
+
+    kind = "diag"
+
+    @staticmethod
+    def scatter_shape(n_classes: int, n_features: int) -> tuple[int, ...]:
+        return n_classes, n_features
+
+    @staticmethod
+    def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
+        if weights is not None:
+            rows[weights == 0] = 0.0  # or an overflow there would give NaN
+        return members @ np.square(rows, out=rows)
+
+    @staticmethod
+    def outer(rows: Array) -> Array:
+        return rows * rows
+
+    @property
+    def support(self) -> Array:
+        return self.observed
+
+    @property
+    def squares(self) -> Array:
+        return self.scatter
+
+    @property
+    def trust(self) -> Array:
+        """Below 1 where holes leave a class too few values of a feature to go by: shape (K, d)."""
+        needed = np.minimum(_FEWEST_VALUES, self.rows / 2)[:, None]
+        return np.minimum(ratio(self.observed_rows, needed), 1.0)
+
+    @property
+    def means(self) -> Array:
+        """What is not trusted is taken from all rows together, which gives no evidence."""
+        means, trust = self.origin + self.shift, self.trust
+        if trust.min() == 1:
+            return means
+        centre, offsets = self.centre()
+        return np.where(trust < 1, centre + trust * offsets, means)
+
+    def covariances(self, ddof: int) -> tuple[Array, Array]:
+        rows, trust, n_means = self.observed_rows, self.trust, (self.observed > 0).sum(axis=0)
+        own = self.scatter / _divisor(self.observed, rows, ddof)
+        pooled = self.scatter.sum(axis=0) / _divisor(
+            self.observed.sum(axis=0), rows.sum(axis=0), n_means * ddof
+        )
+        if trust.min() < 1:
+            doubt = (1 - trust) * (pooled + self.between_variances() - own)
+            own += doubt
+            pooled += ratio((self.observed * doubt).sum(axis=0), self.observed.sum(axis=0))
+        return own, pooled
+
+
+KINDS: dict[str, type[Moments]] = {
+    "full": FullMoments,
+    "tied": TiedMoments,
+    "diag": DiagonalMoments,
+}
+
+
+def _weighted(rows: Array, weights: Array | None) -> Array:
+    return rows if weights is None else np.multiply(rows, np.sqrt(weights)[:, None], out=rows)
+
+
+def _divisor(weight: Array, rows: Array, lost_rows: Array | int) -> Array:
+    """The weight left after ``lost_rows``; all of it where no more would remain."""
+    divisor = np.where(rows > lost_rows, weight * ratio(rows - lost_rows, rows), weight)
+    return np.where(divisor > 0, divisor, 1.0)

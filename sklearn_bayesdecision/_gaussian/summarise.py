@@ -1,0 +1,107 @@
+"""One pass over rows that gathers their moments."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from .._data.rows import Rows, Table
+from .._runtime.arrays import Array
+from .._runtime.chunks import CHUNK_VALUES, row_slices, run_chunks, with_blas_limit
+from .._runtime.memory import require_memory
+from .accumulator import MomentAccumulator, Part
+from .moments import FullMoments, Moments
+
+# Shorter products spend their time writing the d x d result.
+_PRODUCT_ROWS = 1024
+_SAMPLE_ROWS = 512
+# An origin more than 16 deviations from the mean costs enough digits to be worth a second pass.
+_MOST_CANCELLATION = 16**2
+# The scatter, the covariances, their factors and the temporaries between them.
+_COPIES_OF_SCATTER = 6
+
+
+def summarise(rows: Rows, kind: type[Moments], near: Moments | None = None) -> Moments:
+    """The moments of the rows. Those with a full or tied scatter leave out rows with holes.
+
+    The moments of similar rows, as ``near``, save the search for origins.
+    """
+    require_memory_for_moments(kind, rows.n_classes, rows.n_features)
+    origin = near.origin + near.shift if near is not None and near.observed.all() else None
+    return rows.reduce(
+        lambda table: with_blas_limit(partial(_summarise_table, table, kind, origin)), kind.merge
+    )
+
+
+def require_memory_for_moments(kind: type[Moments], n_gaussians: int, n_features: int) -> None:
+    require_memory(
+        8 * _COPIES_OF_SCATTER * prod(kind.scatter_shape(n_gaussians, n_features)),
+        f"A {kind.kind} covariance of {n_features:,} features, for {n_gaussians:,} Gaussians,",
+        "Use a Gaussian model with covariance_type='diag', or fewer features.",
+    )
+
+
+def _summarise_table(table: Table, kind: type[Moments], origin: Array | None) -> Moments:
+    pieces = _pieces(table, kind)
+
+    def summed_about(origin: Array) -> Moments:
+        tally = MomentAccumulator(kind, origin)
+
+        def part(rows: slice | Array) -> Part:
+            piece = table.take(rows)
+            return tally.part(piece.X, piece.codes, piece.weights)
+
+        run_chunks(part, pieces, tally.add)
+        return tally.moments()
+
+    moments = summed_about(_origins(table) if origin is None else origin)
+    cancelled = moments.per_scatter(moments.shift**2 * moments.observed)
+    if (cancelled > _MOST_CANCELLATION * moments.squares).any():
+        return summed_about(moments.origin + moments.shift)
+    return moments
+
+
+def _pieces(table: Table, kind: type[Moments]) -> Sequence[slice | Array]:
+    """Runs of rows; or rows sorted by class, if a run would have too few of each to be worth it."""
+    d = table.n_features
+    length = max(
+        2 * CHUNK_VALUES // (d + 2), _PRODUCT_ROWS if len(kind.scatter_shape(1, 1)) == 3 else 1
+    )
+    rows_per_class = max(128, d) if kind is FullMoments else 4
+    if min(length, len(table.X)) >= table.n_classes * rows_per_class:
+        return row_slices(len(table.X), length)
+    order, bounds = table.by_class()
+    if kind is FullMoments and d * d > CHUNK_VALUES // 2:  # one class at a time bounds the result
+        groups = [group for group in np.split(order, bounds[1:-1]) if len(group)]
+        return [group[rows] for group in groups for rows in row_slices(len(group), 2 * length)]
+    return [order[rows] for rows in row_slices(len(order), length) if len(order)]
+
+
+def _origins(table: Table) -> Array:
+    """Values of each class's own that lie near its mean: the medians of three of its rows."""
+    for step in (len(table.X) // _SAMPLE_ROWS | 1, 1):
+        sample = table.take(slice(None, None, step))
+        order, bounds = sample.by_class()
+        if (filled := bounds[:-1] < bounds[1:]).all() or step == 1:
+            break
+    starts, stops = bounds[:-1][filled], bounds[1:][filled]
+    a, b, c = sample.X[order[np.array([starts, (starts + stops) // 2, stops - 1])]]
+    origin = np.zeros((table.n_classes, table.n_features))
+    origin[filled] = np.fmax(np.fmin(a, b), np.fmin(np.fmax(a, b), c))
+    origin[~np.isfinite(origin)] = 0.0
+    return origin
+
+
+def refuse_unsquarable(moments: Moments) -> None:
+    """Raise if a column's squares leave the range of float64, where no variance can be held."""
+    size = np.maximum(np.abs(moments.origin), np.abs(moments.shift)).max(axis=0)
+    extreme = ((size < 1e-152) & (size > 0)) | (size > 1e153)
+    bad = ~(moments.squares.max(axis=0) < 1e306)
+    if extreme.any():
+        bad |= extreme & (moments.shift.any(axis=0) | moments.centre()[1].any(axis=0))
+    if bad.any():
+        raise ValueError(
+            f"Column {bad.argmax()} of X has values too large or too small to square in float64 "
+            "(beyond about 1e150, or all below 1e-150). Rescale it, or remove the outliers."
+        )

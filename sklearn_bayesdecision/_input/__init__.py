@@ -1,1 +1,0 @@
-"""Reading what users pass: parameters, tables, labels, categories and Dask collections."""

@@ -1,0 +1,1 @@
+"""Least squares, for classes and for regression."""

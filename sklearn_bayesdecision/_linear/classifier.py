@@ -1,0 +1,132 @@
+"""The least-squares linear classifier."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._data.labels import class_index
+from .._data.parameters import flag, number, option
+from .._data.sample import Sample
+from .._data.tables import as_numbers
+from .._decision.streaming import StreamingClassifier, classes_with_rows
+from .._gaussian.moments import KINDS, Moments
+from .._gaussian.summarise import refuse_unsquarable, summarise
+from .._runtime.arrays import Array, ratio
+from .least_squares import NO_MISSING, LinearRule, least_squares, reweighted
+
+
+class LeastSquaresLinearClassifier(StreamingClassifier):
+    """A linear classifier fitted by least squares to targets of +1 and -1.
+
+    With more than two classes, each is regressed against the rest. Singular data gets the
+    solution of least norm in standardised units, so that with ``alpha=0`` no result depends on
+    the features' units.
+
+    Parameters
+    ----------
+    alpha : float, default=0.0
+        The ridge penalty on ``coef_``, as in ``RidgeClassifier``.
+    fit_intercept : bool, default=True
+    class_weight : mapping or "balanced", optional
+        A factor on the weight of each class's rows; 1 for a class left out.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) for two classes, else (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on a DataFrame with text column names.
+
+    Examples
+    --------
+    >>> from sklearn_bayesdecision import LeastSquaresLinearClassifier
+    >>> model = LeastSquaresLinearClassifier().fit([[0], [1], [3], [4]], ["a", "a", "b", "b"])
+    >>> model.coef_.round(3), model.intercept_.round(3)
+    (array([[0.6]]), array([-1.2]))
+    >>> model.predict([[2.5]]).tolist()
+    ['b']
+    """
+
+    def __init__(
+        self, alpha: float = 0.0, *, fit_intercept: bool = True, class_weight: Any = None
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+
+    def _checked_settings(self) -> dict[str, Any]:
+        weights = self.class_weight
+        if isinstance(weights, Mapping):
+            weights = {label: number("class_weight", weight) for label, weight in weights.items()}
+        elif weights is not None:
+            option("class_weight, unless a mapping,", weights, ["balanced"])
+        return {
+            # Class weights are applied last, when the totals are known, so scatters stay apart.
+            "kind": "tied" if weights is None else "full",
+            "alpha": number("alpha", self.alpha),
+            "fit_intercept": flag("fit_intercept", self.fit_intercept),
+            "class_weight": weights,
+        }
+
+    def _summarise(
+        self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
+    ) -> Moments:
+        rows = sample.rows(classes, as_numbers)
+        moments = summarise(rows, KINDS[settings["kind"]], earlier)
+        if moments.count.sum() < rows.n_rows:
+            raise ValueError(NO_MISSING)
+        moments = moments if earlier is None else earlier.merge(moments)
+        refuse_unsquarable(moments)
+        return moments
+
+    def _build_model(self) -> LinearRule:
+        moments, settings = self._statistics, self._settings
+        present = classes_with_rows(self.classes_, moments.weight)
+        if settings["class_weight"] is not None:
+            moments = reweighted(
+                moments, self._class_factors(settings["class_weight"], moments.weight)
+            )
+        return LinearRule(
+            least_squares(moments, settings["alpha"], settings["fit_intercept"]), present
+        )
+
+    def _class_factors(self, class_weight: Any, weights: Array) -> Array:
+        if class_weight == "balanced":
+            return ratio(weights.sum() / np.count_nonzero(weights), weights)
+        labels = self.classes_.tolist()
+        if not class_weight.keys() >= set(labels):  # a stray key is then most likely a typo
+            for label in class_weight:
+                class_index(label, self.classes_, "The class_weight label")
+        factors = np.array([class_weight.get(label, 1.0) for label in labels])
+        if not factors @ weights:
+            raise ValueError("class_weight is zero for every class.")
+        return factors
+
+    @property
+    def coef_(self) -> Array:
+        """Shape (1, n_features) for two classes, else (n_classes, n_features)."""
+        return self._model.affine.coef.copy()
+
+    @property
+    def intercept_(self) -> Array:
+        """Shape (1,) for two classes, else (n_classes,)."""
+        return self._model.affine.intercept.copy()
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Compute the fitted targets; with two classes, above 0 means ``classes_[1]``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
+        """
+        rule = self._model
+        wanted = 0 if len(self.classes_) == 2 else slice(None)
+        return self._map_rows(X, lambda rows: rule.scores(rows)[wanted])

@@ -1,0 +1,3 @@
+"""More public names."""
+
+__all__: list[str] = []

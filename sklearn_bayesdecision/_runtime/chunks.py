@@ -1,0 +1,152 @@
+"""The chunk runner: walk rows in cache-sized pieces, on as many threads as BLAS may use.
+
+Pieces depend on the data's shape alone and are combined in order, so every thread count gives
+the same answer. Floating-point warnings are off inside: callers look at their results instead.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .arrays import Array
+from .blas import with_serial_blas
+from .memory import require_memory
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CHUNK_VALUES = 2**17
+
+_this_thread = threading.local()
+
+
+def row_slices(n_rows: int, longest: int) -> list[slice]:
+    """Equal slices of at most ``longest`` rows: one, or an even number to share out fairly."""
+    count = -(-n_rows // max(longest, 1))
+    if count <= 1:
+        return [slice(0, n_rows)]
+    count = min(count + count % 2, n_rows)
+    return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
+
+
+def run_chunks(
+    work: Callable[[T], R], tasks: Sequence[T], collect: Callable[[R], Any] | None = None
+) -> None:
+    """Call ``work`` on each task, and ``collect`` on the results one by one, in order."""
+    if getattr(_this_thread, "is_worker", False):
+        _Run(work, tasks, collect).take_tasks()
+    else:
+        with_serial_blas(_Run(work, tasks, collect).on_threads)
+
+
+def map_chunks(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+    results: list[R] = []
+    run_chunks(work, tasks, results.append)
+    return results
+
+
+def with_blas_limit(work: Callable[[], R]) -> R:
+    """Call ``work`` under the runner's conditions; it may start threaded runs of its own."""
+    if getattr(_this_thread, "is_worker", False):
+        return work()
+    with np.errstate(all="ignore"):
+        return with_serial_blas(lambda _: work())
+
+
+def map_rows(
+    compute: Callable[[Array], Array], X: Array, chunk_rows: int, rows_first: bool = True
+) -> Array:
+    """Apply ``compute``, which puts rows on its result's last axis; by default, transpose that."""
+    if len(X) * 16 <= chunk_rows:  # too small for BLAS to start threads
+        with np.errstate(all="ignore"):
+            result = compute(X[:])
+    elif len(X) <= chunk_rows:
+        result = with_blas_limit(lambda: compute(X[:]))
+    else:
+        first = with_blas_limit(lambda: compute(X[:1]))
+        require_memory(len(X) * first.nbytes, "The result", "Pass fewer rows at a time.")
+        out = np.empty((len(X), *first.T.shape[1:]), first.dtype, "C" if rows_first else "F")
+        slices = row_slices(len(X), chunk_rows)
+        run_chunks(lambda rows: _write_transposed(out[rows], compute(X[rows])), slices)
+        result = out.T
+    return np.ascontiguousarray(result.T) if rows_first else result
+
+
+def _write_transposed(out: Array, result: Array) -> None:
+    if result.ndim == 2 and len(result) <= 6:  # numpy would loop over the short axis
+        for column, values in enumerate(result):
+            out[:, column] = values
+    else:
+        out[...] = result.T
+
+
+class _Run:
+    """One list of tasks, from which the caller and its helper threads each take the next."""
+
+    def __init__(
+        self, work: Callable[[Any], Any], tasks: Sequence[Any], collect: Callable[[Any], Any] | None
+    ) -> None:
+        self.work, self.collect, self.n_tasks = work, collect, len(tasks)
+        self.tasks = enumerate(tasks)
+        self.task_lock, self.result_lock = threading.Lock(), threading.Lock()
+        self.waiting: dict[int, Any] = {}
+        self.n_collected = 0
+        self.stopped = False
+
+    def on_threads(self, n_threads: int) -> None:
+        n_helpers = min(n_threads, self.n_tasks) - 1
+        if n_helpers < 1:
+            return self.take_tasks()
+        helpers = []
+        try:
+            with suppress(RuntimeError):  # no thread can be had: the caller does it all
+                for _ in range(n_helpers):
+                    helpers.append(_pool().submit(self.as_worker))
+            self.as_worker()
+        finally:
+            self.stopped = True
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)
+        for helper in started:
+            helper.result()
+
+    def as_worker(self) -> None:
+        try:
+            _this_thread.is_worker = True
+            self.take_tasks()
+        finally:
+            _this_thread.is_worker = False
+            self.stopped = True
+
+    def take_tasks(self) -> None:
+        with np.errstate(all="ignore"):
+            while not self.stopped:
+                with self.task_lock:
+                    entry = next(self.tasks, None)
+                if entry is None:
+                    return
+                self.hand_in(entry[0], self.work(entry[1]))
+
+    def hand_in(self, index: int, result: Any) -> None:
+        if self.collect is None:
+            return
+        with self.result_lock:
+            self.waiting[index] = result
+            while self.n_collected in self.waiting:
+                self.collect(self.waiting.pop(self.n_collected))
+                self.n_collected += 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="bayesdecision")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,0 +1,153 @@
+"""Data as users hold it gives the same answer as a clean array, or an error with the cause."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+
+import sklearn_bayesdecision as bd
+from sklearn_bayesdecision._data.factorize import factorize
+
+from ..reference import CLASSIFIERS, blobs
+
+ESTIMATORS = [
+    *CLASSIFIERS,
+    bd.ROCTransformer(),
+    bd.ZigZagDCT((2, 2)),
+    bd.DominantCoefficient(),
+    bd.PatchExtractor((1, 2), image_shape=(2, 2)),
+    bd.GradientDescentRegressor(),
+]
+each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+DTYPES = [*"bBhHiIlLefg", ">f8", object]
+
+
+def result(estimator, X, y):
+    model = clone(estimator).fit(X, y)
+    method = next(
+        name
+        for name in ("predict_proba", "decision_function", "transform", "predict")
+        if hasattr(model, name)
+    )
+    return getattr(model, method)(X)
+
+
+def forms(X, folder):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    np.save(folder / "X.npy", X)
+    yield from (X.tolist(), np.asfortranarray(X), X.repeat(2, axis=1)[:, ::2], X[::-1].copy()[::-1])
+    yield from (np.load(folder / "X.npy", mmap_mode="r"), frame, frame.convert_dtypes())
+    yield from (
+        frame.convert_dtypes(dtype_backend="pyarrow"),
+        frame.astype({"a": "uint8", "b": "float32"}),
+    )
+    yield from (
+        pl.from_pandas(frame),
+        pl.from_pandas(frame).cast({"a": pl.Int8, "b": pl.Decimal(9, 2)}),
+    )
+    yield from (X.astype(dtype) for dtype in DTYPES)
+
+
+@each_estimator
+def test_every_form_of_table(estimator, tmp_path):
+    X, y = blobs(120)
+    X = (15 * X + 60).round().clip(0, 127)
+    original, expected = X.copy(), result(estimator, X, y)
+    assert_array_equal(X, original)
+    for form in forms(X, tmp_path):
+        assert_allclose(result(estimator, form, y), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "estimator", [e for e in ESTIMATORS if not isinstance(e, bd.HistogramNaiveBayes)], ids=repr
+)
+def test_booleans_are_numbers(estimator):
+    X, y = blobs(120)
+    assert_allclose(result(estimator, X > 0, y), result(estimator, 1.0 * (X > 0), y), atol=1e-9)
+
+
+@each_estimator
+def test_bad_tables_are_refused_with_the_cause(estimator):
+    X, y = blobs(60)
+    model, infinite = clone(estimator).fit(X, y), X.copy()
+    infinite[31, 2] = -np.inf
+    use = model.predict if hasattr(model, "predict") else model.transform
+    dated = pd.DataFrame(X).assign(when=pd.Timestamp(0)).iloc[:, 1:].rename(columns=str)
+    for bad, cause in [
+        (infinite, "infinity"),
+        (X[0], "Reshape"),
+        (X[:0], "0 sample"),
+        (X + 1j, "Complex"),
+        (np.full((60, 4), "a"), "real numbers"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            use(bad)
+    with pytest.raises(ValueError, match="'when'"):
+        clone(estimator).fit(dated, y).transform(dated)
+    with pytest.raises(ValueError, match="3 features"):
+        use(X[:, :3])
+    with pytest.raises(TypeError, match=r"[Ss]parse"):
+        use(sparse.csr_array(X))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda y: y.tolist(),
+        lambda y: y * 10**12 - 5,
+        lambda y: y.astype(np.float32),
+        lambda y: y.astype(object),
+        lambda y: y.astype(str),
+        lambda y: y.astype(str).tolist(),
+        lambda y: y.astype("S"),
+        lambda y: y.astype("M8[D]"),
+        lambda y: pd.Series(y, dtype="Int64"),
+        lambda y: pd.Series(y.astype(str), dtype="string"),
+        lambda y: pd.Series(pd.Categorical(y, categories=[9, 2, 1, 0])),
+        lambda y: pl.Series(y.astype(str)),
+    ],
+)
+def test_every_form_of_labels(make):
+    X, y = blobs()
+    predicted = bd.GaussianBayes().fit(X, y).predict(X)
+    assert (
+        bd.GaussianBayes().fit(X, make(y)).predict(X).tolist()
+        == np.asarray(make(predicted)).tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        ([1, 1, 1], "one class"),
+        (["a", "b", None], "missing"),
+        (["a", "b", np.nan], "missing"),
+        ([0, 1, np.nan], "NaN"),
+        ([0, 1, 0.5], "continuous"),
+        (["a", 1, 2], "mixes"),
+        ([1, "a", 2], "mixes"),
+        ([[0, 1]] * 3, "1d array"),
+    ],
+)
+def test_bad_labels(labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        bd.GaussianBayes().fit([[0], [1], [2]], labels)
+
+
+@given(
+    arrays.arrays(
+        st.sampled_from(["i1", "u1", "i8", "u8", "f2", "f8", "?", "U2", ">i4"]), st.integers(1, 30)
+    ),
+    st.sampled_from([1, 400]),
+)
+def test_factorize_is_unique_without_the_order(values, repeats):
+    values = np.concatenate([values[:1].repeat(repeats * 30), values])
+    distinct, codes = factorize(values)
+    assert_array_equal(distinct[codes], values)
+    assert len(distinct) == len(np.unique(values))

@@ -1,10 +1,13 @@
 """From class-major scores (K, ...) to posteriors and labels, once for all models."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
+from .._persistence.saved_form import record
 from .._runtime.arrays import Array, log, spread_out
+from .._runtime.lazy import lazy
 from .discriminant import ClosedForm
 
 # The least score that is reported. Sums of a few of them are still finite.
@@ -14,7 +17,8 @@ LOWEST = -float(np.finfo(np.float64).max) / 4
 class Density(Protocol):
     """Class-conditional densities that map rows (n, d) to arrays (K, n)."""
 
-    chunk_rows: int
+    @property
+    def chunk_rows(self) -> int: ...
 
     def scores(self, X: Array) -> Array:
         """Finite log likelihoods, up to a term that each row has in all its classes."""
@@ -25,15 +29,26 @@ class Density(Protocol):
         """Each feature's part (d, K, n) of the scores, finite, and 0 where it is missing."""
 
 
+@record("bayes rule")
+@dataclass(frozen=True, eq=False)
 class BayesRule:
     """Densities of the ``present`` classes, and priors for all of them."""
 
-    def __init__(self, density: Density, priors: Array, present: Array | None = None) -> None:
-        self.density, self.priors = density, priors
-        self.present = np.ones(len(priors), dtype=bool) if present is None else present
-        self.chunk_rows = density.chunk_rows
-        self.log_priors = log(priors)[:, None]
-        self._all_present = bool(self.present.all())
+    density: Density
+    priors: Array  # (K,)
+    present: Array  # (K,) bool: a stream may have declared a class that has no rows yet
+
+    @lazy
+    def chunk_rows(self) -> int:
+        return self.density.chunk_rows
+
+    @lazy
+    def log_priors(self) -> Array:
+        return log(self.priors)[:, None]
+
+    @lazy
+    def _all_present(self) -> bool:
+        return bool(self.present.all())
 
     def for_all_classes(self, values: Array, fill: float) -> Array:
         if self._all_present:

@@ -175,7 +175,9 @@ class GaussianMixtureBayes(ProbabilisticClassifier):
             print(f"class {label!r}, step {step}: log likelihood {log_likelihood:.5f}", flush=True)
 
     def _build_model(self) -> BayesRule:
-        return MixtureRule(Mixtures(self._statistics), self.priors_)
+        return MixtureRule(
+            Mixtures(self._statistics), self.priors_, np.ones(len(self.classes_), bool)
+        )
 
     @property
     def _class_weights(self) -> Array:

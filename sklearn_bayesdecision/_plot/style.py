@@ -1,5 +1,6 @@
-"""What the displays share: the late import of matplotlib, and the colours."""
+"""What the displays share: the late import of matplotlib, the colours and the legends."""
 
+from collections.abc import Sequence
 from typing import Any
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
@@ -25,3 +26,20 @@ def class_colours(n_classes: int) -> list[Any]:
     if n_classes <= len(COLOURS):
         return COLOURS[:n_classes]
     return [pyplot().colormaps["cividis"](k / (n_classes - 1)) for k in range(n_classes)]
+
+
+def plain_text(label: object) -> str:
+    """A user's label as text that matplotlib draws as it is, and never reads as a formula."""
+    return str(label).replace("$", r"\$")
+
+
+def legend(
+    ax: Any, handles: Sequence[Any], labels: Sequence[object], title: object = None, **options: Any
+) -> Any:
+    """A legend on an Axes or a Figure whose labels and title, given raw, show as plain text."""
+    # matplotlib drops an entry whose label starts with "_", so the texts are set afterwards.
+    title = None if title is None else plain_text(title)
+    drawn = ax.legend(list(handles), ["label"] * len(labels), title=title, **options)
+    for text, label in zip(drawn.get_texts(), labels, strict=True):
+        text.set_text(plain_text(label))
+    return drawn

@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .arrays import Array
-from .blas import with_serial_blas
+from .blas import limit_this_thread, with_serial_blas
+from .machine import usable_cores
 from .memory import require_memory
 
 T = TypeVar("T")
@@ -39,7 +40,7 @@ def run_chunks(
     work: Callable[[T], R], tasks: Sequence[T], collect: Callable[[R], Any] | None = None
 ) -> None:
     """Call ``work`` on each task, and ``collect`` on the results one by one, in order."""
-    if getattr(_this_thread, "is_worker", False):
+    if getattr(_this_thread, "is_worker", False):  # all threads are busy with an outer run
         _Run(work, tasks, collect).take_tasks()
     else:
         with_serial_blas(_Run(work, tasks, collect).on_threads)
@@ -52,7 +53,7 @@ def map_chunks(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
 
 
 def with_blas_limit(work: Callable[[], R]) -> R:
-    """Call ``work`` under the runner's conditions; it may start threaded runs of its own."""
+    """Call ``work`` with BLAS on one thread and no floating-point warnings. It may start runs."""
     if getattr(_this_thread, "is_worker", False):
         return work()
     with np.errstate(all="ignore"):
@@ -62,7 +63,7 @@ def with_blas_limit(work: Callable[[], R]) -> R:
 def map_rows(
     compute: Callable[[Array], Array], X: Array, chunk_rows: int, rows_first: bool = True
 ) -> Array:
-    """Apply ``compute``, which puts rows on its result's last axis; by default, transpose that."""
+    """Apply ``compute``, from rows (n, d) to (..., n), by chunks. ``rows_first`` transposes."""
     if len(X) * 16 <= chunk_rows:  # too small for BLAS to start threads
         with np.errstate(all="ignore"):
             result = compute(X[:])
@@ -100,9 +101,9 @@ class _Run:
         self.stopped = False
 
     def on_threads(self, n_threads: int) -> None:
-        n_helpers = min(n_threads, self.n_tasks) - 1
-        if n_helpers < 1:
+        if n_threads < 2 or self.n_tasks < 2:
             return self.take_tasks()
+        n_helpers = min(n_threads, self.n_tasks, usable_cores()) - 1
         helpers = []
         try:
             with suppress(RuntimeError):  # no thread can be had: the caller does it all
@@ -145,7 +146,7 @@ class _Run:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="bayesdecision")
+    return ThreadPoolExecutor(os.cpu_count(), "bayesdecision", initializer=limit_this_thread)
 
 
 if hasattr(os, "register_at_fork"):

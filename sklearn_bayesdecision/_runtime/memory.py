@@ -1,12 +1,10 @@
 """Refuse a request that cannot fit in memory before any of it is allocated."""
 
 import mmap
-import os
-from contextlib import suppress
-from pathlib import Path
+
+from .machine import usable_memory
 
 _ALWAYS_FITS = 2**26
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -22,13 +20,7 @@ def require_memory(n_bytes: float, what: str, way_out: str) -> None:
 
 
 def _fits(n_bytes: int) -> bool:
-    limits = []
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    if any(n_bytes > limit for limit in limits):
+    if n_bytes > usable_memory():
         return False
     try:
         # Reserving address space touches no page, and fails at once under a ulimit.

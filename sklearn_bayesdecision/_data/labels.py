@@ -8,7 +8,16 @@ from sklearn.utils.validation import column_or_1d
 
 from .._runtime.arrays import Array
 from .factorize import code_type, factorize, recode
-from .tables import NUMERIC, is_missing, real_values, refuse_dask, unmasked
+from .tables import (
+    NUMERIC,
+    columns_of,
+    is_frame,
+    is_missing,
+    numpy_ready,
+    real_values,
+    refuse_dask,
+    unmasked,
+)
 
 
 class Labels(NamedTuple):
@@ -29,13 +38,17 @@ def read_labels(y: Any, sample_weight: Any = None, n_rows: int | None = None) ->
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     refuse_dask(y, "A fit on an in-memory X")
+    if is_frame(y) and y.shape[1] == 1:
+        y = np.asarray(columns_of(y)[0])[:, None]
+    y = numpy_ready(y)
     is_list = isinstance(y, list | tuple)
     if is_list:  # among text, numpy would turn NaN into the label "nan", and 1 into "1"
         array = np.asarray(y)
         y = np.asarray(y, dtype=object) if array.dtype.kind == "U" else array
     if getattr(y, "ndim", None) != 1 or np.ma.is_masked(y):
         y = np.asarray(unmasked(y))
-        y = y if y.ndim == 1 else column_or_1d(y, warn=True)
+        if y.ndim != 1:
+            y = column_or_1d(y.astype(object) if y.dtype.kind == "T" else y, warn=True)
     if n_rows is not None and len(y) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
     weights = read_weights(sample_weight, len(y))
@@ -79,7 +92,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
     refuse_dask(sample_weight, "A fit on an in-memory X")
-    weights = real_values(np.asarray(unmasked(sample_weight)), "sample_weight").astype(
+    weights = real_values(np.asarray(unmasked(numpy_ready(sample_weight))), "sample_weight").astype(
         np.float64, copy=False
     )
     if weights.ndim == 0:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.arrays import Array
+from .tables import columns_of, is_dask, is_frame
 
 
 def option(name: str, value: Any, options: Collection[str]) -> str:
@@ -68,13 +69,30 @@ def checked_priors(priors: Any) -> Any:
     """A plain copy of ``priors``, checked as far as it can be without the classes."""
     if priors is None or isinstance(priors, str):
         return priors if priors is None else option("priors", priors, ["uniform"])
-    # A pandas Series, such as value_counts() gives, is a mapping unless merely numbered.
-    if hasattr(priors, "iloc") and type(priors.index).__name__ != "RangeIndex":
-        priors = priors.to_dict()
+    priors = _by_label(priors)
     values = floats("priors", list(priors.values()) if isinstance(priors, Mapping) else priors)
     if values.ndim != 1 or (values < 0).any() or abs(values.sum() - 1) > 1e-5:
         raise ValueError(f"priors must be non-negative and sum to 1; got {priors!r}.")
     return dict(zip(priors, values.tolist())) if isinstance(priors, Mapping) else values
+
+
+def _by_label(priors: Any) -> Any:
+    """A dict if the priors carry labels, in any of the forms that ``value_counts`` gives."""
+    if is_dask(priors):
+        priors = priors.compute()
+    if getattr(priors, "coords", None):  # xarray
+        priors = priors.to_series()
+    if is_frame(priors) and priors.shape[1] == 2 and len(priors) > 1:
+        labels, shares = (column.to_list() for column in columns_of(priors))
+    elif hasattr(priors, "iloc"):
+        column = priors.squeeze() if is_frame(priors) and priors.size > 1 else priors
+        labels, shares = column.index.to_list(), column.to_numpy().tolist()
+    else:
+        return priors
+    labels = [key[0] if isinstance(key, tuple) and len(key) == 1 else key for key in labels]
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"priors must name each class once; got {labels}.")
+    return dict(zip(labels, shares))
 
 
 def class_priors(priors: Any, classes: Array, weights: Array) -> Array:
@@ -86,7 +104,8 @@ def class_priors(priors: Any, classes: Array, weights: Array) -> Array:
     elif isinstance(priors, dict):
         if set(priors) != set(classes.tolist()):
             raise ValueError(
-                f"priors must name each of the classes {classes.tolist()}; got {list(priors)}."
+                f"priors must name each of the classes {classes.tolist()}; got {list(priors)}. "
+                "Priors with labels go by label; a list goes by position."
             )
         values = np.array([priors[label] for label in classes.tolist()])
     elif len(values := priors) != len(classes):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from sklearn.utils import get_tags
 
 from .._runtime.arrays import Array
 from .labels import read_labels, require_two_classes
@@ -45,7 +46,7 @@ def read_sample(estimator: Any, X: Any, y: Any, sample_weight: Any, *, reset: bo
     from .dask import DaskSample, schema
 
     checked_table(estimator, schema(X), reset=reset)
-    return DaskSample(X, y, sample_weight)
+    return DaskSample(X, y, sample_weight, get_tags(estimator).input_tags.sparse)
 
 
 def read_training_table(

@@ -41,7 +41,16 @@ def is_frame(X: Any) -> bool:
 def columns_of(X: Any) -> list[Any]:
     if is_pandas(X):
         return [column for _, column in X.items()]
-    return X.get_columns() if is_frame(X) else list(X.T)
+    return list(map(numpy_ready, X.get_columns())) if is_frame(X) else list(X.T)
+
+
+def numpy_ready(column: Any) -> Any:
+    """The column itself, unless it holds polars' 128-bit integers, which numpy cannot."""
+    if not hasattr(column, "null_count") or not str(column.dtype).endswith("Int128"):
+        return column
+    narrow = column.cast(int, strict=False)
+    fits = narrow.null_count() == column.null_count()
+    return narrow if fits else np.array(column.to_list(), dtype=object)
 
 
 def is_missing(value: Any) -> bool:
@@ -78,6 +87,8 @@ def as_table(X: Any, sparse: bool = False) -> Any:
     if isinstance(X, list | tuple):
         array = np.asarray(X)
         X = np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
+    if isinstance(X, np.ndarray) and X.dtype.kind == "T":  # StringDType
+        X = X.astype(object)
     return check_array(unmasked(X), dtype=None, ensure_all_finite=False, input_name="X")
 
 
@@ -95,12 +106,17 @@ def as_numbers(X: Any) -> Array:
     if isinstance(X, np.ndarray):
         return X if X.dtype.kind in NUMERIC else real_values(X, "X")
     if not is_pandas(X):
-        if all(dtype.is_float() or dtype.is_integer() for dtype in X.dtypes):
-            return X.to_numpy()
-    elif all(dtype.kind in NUMERIC for dtype in set(X.dtypes)):
-        if all(isinstance(dtype, np.dtype) for dtype in set(X.dtypes)):
-            return X.to_numpy(np.result_type(*set(X.dtypes)))
-        return X.to_numpy(np.float64, na_value=np.nan)
+        dtypes = set(X.dtypes)
+        if all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
+            # Mixed integers may have a 128-bit common type, which numpy lacks.
+            is_plain = len(dtypes) == 1 and not str(*dtypes).endswith("128")
+            return (X if is_plain else X.cast(float)).to_numpy()
+    else:
+        dtypes = set(X.dtypes.to_numpy())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC for dtype in dtypes):
+            return X.to_numpy(np.result_type(*dtypes))
+        if all(dtype.kind in NUMERIC for dtype in dtypes):
+            return X.to_numpy(np.float64, na_value=np.nan)
     return stack_columns(X, column_numbers)
 
 

@@ -13,6 +13,7 @@ from .._base import atomic
 from .._data.labels import class_union, read_labels, require_two_classes
 from .._data.parameters import class_priors
 from .._data.sample import Sample, read_sample
+from .._data.tables import is_dask
 from .._runtime.arrays import Array
 from .classifier import ScoringClassifier
 
@@ -69,7 +70,9 @@ class StreamingClassifier(ScoringClassifier):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Add a batch of rows. The model is factored at the next prediction, not for each batch.
+        """Add a batch of rows. The model is estimated at its next use, not for each batch.
+
+        A batch with no rows, or with no weight, changes nothing.
 
         Parameters
         ----------
@@ -85,20 +88,30 @@ class StreamingClassifier(ScoringClassifier):
         self
         """
         settings, fitted = self._checked_settings(), self.__sklearn_is_fitted__()
-        sample = read_sample(self, X, y, sample_weight, reset=not fitted)
+        declared = self.classes_ if self._classes_are_declared else None
+        if classes is not None and (declared is None or not np.array_equal(classes, declared)):
+            declared = read_labels(classes).classes
+            class_priors(settings.get("priors"), declared, np.ones(len(declared)))
+        sample = None
+        if not (_has_no_rows(X) and _has_no_rows(y)):
+            sample = read_sample(self, X, y, sample_weight, reset=not fitted)
+        if sample is None or not len(sample.classes):
+            if not fitted:
+                self._await_rows(declared)
+            return self
         seen = class_union(self.classes_, sample.classes) if fitted else sample.classes
-        if self._classes_are_declared and (
-            classes is None or np.array_equal(classes, self.classes_)
-        ):
-            seen = _declared(self.classes_, seen)
-        elif classes is not None:
-            seen, self._classes_are_declared = _declared(read_labels(classes).classes, seen), True
-            class_priors(settings.get("priors"), seen, np.ones(len(seen)))
-        if not len(seen):
-            require_two_classes(seen, type(self).__name__)
+        if declared is not None:
+            seen, self._classes_are_declared = _declared(declared, seen), True
         earlier = self._statistics_over(seen, settings) if fitted else None
         self._store(seen, self._summarise(sample, seen, settings, earlier), settings)
         return self
+
+    def _await_rows(self, declared: Array | None) -> None:
+        """Stay unfitted after an empty first batch, but keep the classes that came with it."""
+        for name in seen_features(self):
+            delattr(self, name)
+        if declared is not None:
+            self.classes_, self._classes_are_declared = declared, True
 
     def merge(self, other: Self) -> Self:
         """Combine two fitted models into the one that all their rows would have given.
@@ -140,6 +153,12 @@ class StreamingClassifier(ScoringClassifier):
         if len(classes) == len(self.classes_):
             return statistics
         return statistics.regroup(classes.searchsorted(self.classes_), len(classes))
+
+
+def _has_no_rows(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return not data
+    return not is_dask(data) and getattr(data, "shape", ())[:1] == (0,)
 
 
 def _declared(classes: Array, seen: Array) -> Array:

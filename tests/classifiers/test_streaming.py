@@ -138,3 +138,22 @@ def test_categories_through_many_batches_and_merges(binning):
     for combined in (streamed, reduce(HistogramNaiveBayes.merge, parts)):
         assert_array_equal(combined.histograms_, whole.histograms_)
         assert_allclose(combined.predict_proba(frame), whole.predict_proba(frame))
+
+
+@pytest.mark.parametrize("model", [*MODELS, HistogramNaiveBayes()], ids=repr)
+def test_an_empty_batch_changes_nothing(model):
+    X, y = blobs()
+    streamed = clone(model)
+    for rows_so_far in (False, True):
+        streamed.partial_fit(X[:0], y[:0]).partial_fit([], [])
+        streamed.partial_fit(1e6 * X[:9], y[:9] + 5, sample_weight=np.zeros(9))
+        if not rows_so_far:
+            assert vars(streamed) == vars(clone(model))
+            streamed.partial_fit(X, y)
+    assert_array_equal(response(streamed, X), response(clone(model).partial_fit(X, y), X))
+
+
+def test_an_empty_first_batch_may_declare_the_classes():
+    X, y = blobs()
+    model = GaussianBayes().partial_fit(X[:0], y[:0], classes=range(4)).partial_fit(X, y)
+    assert_array_equal(model.classes_, range(4))

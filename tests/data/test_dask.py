@@ -5,7 +5,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
@@ -15,28 +14,6 @@ from ..reference import GAUSSIAN, HISTOGRAMS, blobs, response, with_holes
 
 MODELS = [*GAUSSIAN, *HISTOGRAMS, bd.LeastSquaresLinearClassifier()]
 each_model = pytest.mark.parametrize("model", MODELS, ids=repr)
-
-
-@pytest.fixture(scope="module")
-def cluster_client():
-    options = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
-@pytest.fixture
-def cluster(cluster_client):
-    import dask
-
-    with dask.config.set(scheduler=cluster_client):
-        yield cluster_client
 
 
 def awkward_table():

@@ -151,3 +151,45 @@ def test_factorize_is_unique_without_the_order(values, repeats):
     distinct, codes = factorize(values)
     assert_array_equal(distinct[codes], values)
     assert len(distinct) == len(np.unique(values))
+
+
+@pytest.mark.parametrize("offset", [0, 2**70])
+def test_integers_of_128_bits(offset):
+    X, y = blobs(120)
+    X = (15 * X).round()
+    wide = pl.DataFrame(X.astype(int)).cast(pl.Int128)
+    labels = pl.Series([offset + label for label in y.tolist()], dtype=pl.Int128)
+    mixed = wide.cast({"column_0": pl.Int64, "column_1": pl.Float32})
+    for estimator in (bd.GaussianBayes(), bd.HistogramNaiveBayes()):
+        expected = clone(estimator).fit(X, y).predict(X).tolist()
+        for frame in (wide, mixed):
+            found = clone(estimator).fit(frame, labels).predict(frame).tolist()
+            assert found == [offset + label for label in expected]
+
+
+@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="numpy 2 added StringDType")
+def test_numpy_strings():
+    text = np.dtypes.StringDType(na_object=None)
+    X, y = np.array([["a"], ["b"], [None], ["b"]], text), np.array(["u", "v", "v", "v"], text)
+    model = bd.HistogramNaiveBayes(categorical_features="all").fit(X, y)
+    assert model.categories_[0].tolist() == ["a", "b"]
+    assert model.predict(X[1:]).tolist() == ["v"] * 3
+    assert model.partial_fit(X, y, classes=y).classes_.tolist() == ["u", "v"]
+
+
+@pytest.mark.parametrize(
+    "priors",
+    [
+        pd.Series([0.8, 0.2], index=pd.RangeIndex(1, -1, -1)),
+        pd.Series([1, 1, 0, 1, 1], dtype="category").value_counts(normalize=True),
+        pd.DataFrame({"y": [1, 1, 0, 1, 1]}).value_counts(normalize=True),
+        pd.DataFrame({"share": [0.8, 0.2]}, index=[1, 0]),
+        pd.DataFrame([{1: 0.8, 0: 0.2}]),
+        pl.Series([1, 1, 0, 1, 1]).value_counts(sort=True, normalize=True),
+    ],
+)
+def test_priors_with_labels_go_by_label(priors):
+    X, y = blobs(k=2)
+    assert_allclose(bd.GaussianBayes(priors=priors).fit(X, y).priors_, [0.2, 0.8])
+    with pytest.raises(ValueError, match="by label"):
+        bd.GaussianBayes(priors=priors).fit(X, y + 1)

@@ -94,6 +94,8 @@ def test_released_pickles_load_whole(version):
     for model, method, arguments, result, attributes in pickle.loads(
         (FOLDER / f"format{version}.pkl").read_bytes()
     ):
+        if version == 1 and method == "decision_function" and hasattr(model, "predict_proba"):
+            method = "predict_log_proba"  # which that release gave for more than two classes
         assert_allclose(getattr(model, method)(*arguments), result, atol=1e-9)
         for name, value in attributes.items():
             if value.dtype.kind == "f":

@@ -138,7 +138,7 @@ class ProbabilisticClassifier(ScoringClassifier):
         return self._map_scores(X, log_posterior)
 
     def decision_function(self, X: ArrayLike) -> Array:
-        """Compute the log posterior odds of ``classes_[1]``, or the log posteriors of more classes.
+        """Compute the log odds of ``classes_[1]`` or, with more classes, of each against the rest.
 
         Parameters
         ----------

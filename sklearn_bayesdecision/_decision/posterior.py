@@ -94,9 +94,20 @@ def log_posterior(scores: Array) -> Array:
     return scores
 
 
+def log_odds(scores: Array) -> Array:
+    """Each class's log odds against the rest, exact however sure it is. Overwrites ``scores``."""
+    scores -= scores.max(axis=0)
+    is_best = scores == 0
+    # A sole winner's rivals are summed in logs, as their odds may underflow.
+    is_best &= is_best.sum(axis=0) == 1
+    rest_of_best = log_sum_exp(np.where(is_best, -np.inf, scores))
+    odds = np.exp(scores)
+    return scores - np.where(is_best, rest_of_best, log(odds.sum(axis=0) - odds))
+
+
 def decision_values(scores: Array) -> Array:
-    """The log odds of the second of two classes, or the log posteriors of more."""
-    return scores[1] - scores[0] if len(scores) == 2 else log_posterior(scores)
+    """The log odds of the second of two classes, or of each of more against the rest."""
+    return scores[1] - scores[0] if len(scores) == 2 else log_odds(scores)
 
 
 def log_sum_exp(scores: Array, axis: int = 0) -> Array:

@@ -60,7 +60,7 @@ def test_covariances_follow_the_formulas(kind, ddof):
         model.predict_joint_log_proba(X), model.class_log_likelihood(X) + np.log([0.7, 0.2, 0.1])
     )
     assert_allclose(model.predict_proba(X), gaussian_proba(model, X))
-    assert_allclose(model.decision_function(X), np.log(model.predict_proba(X)), atol=1e-12)
+    assert_allclose(expit(model.decision_function(X)), model.predict_proba(X), rtol=1e-12)
 
 
 def test_oas_is_that_of_the_standardised_rows():
@@ -229,3 +229,9 @@ def test_grid_search_over_the_covariance_type():
     X[y == 1, 0] += 3 * X[y == 1, 1]
     search = GridSearchCV(GaussianBayes(), {"covariance_type": KINDS}).fit(X, y)
     assert search.best_params_ == {"covariance_type": "full"}
+
+
+def test_log_odds_rank_rows_whose_posteriors_round_to_one():
+    model = GaussianBayes.from_parameters([[0], [1], [2]], [[1]], covariance_type="tied")
+    assert_allclose(model.decision_function([[100], [5000]])[:, 2], [98.5, 4998.5])
+    assert_allclose(model.decision_function([[0.5]])[0, :2], -np.log1p(np.exp(-1)))

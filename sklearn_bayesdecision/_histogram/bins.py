@@ -1,161 +1,183 @@
-"""Where the bins of a histogram lie, and which bin a value falls in."""
+"""Where the bins of a histogram lie, and which bin a value falls in.
 
-from dataclasses import dataclass, replace
+Arrays have a leading axis of G layouts: one that all classes share, or one for each class.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import isfinite
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._persistence.saved_form import record
-from .._runtime.arrays import EPS, Array, ratio, refuse_infinity, working_order
-from .quartiles import Columns, Summary, five_numbers
+from .._runtime.arrays import EPS, Array, refuse_infinity
+from .._runtime.chunks import row_slices
+from .._runtime.lazy import lazy
 
-MAX_AUTO_BINS = 512
-# The bulk reaches this many interquartile ranges past the quartiles, or further if the bins
-# are so many that this still leaves _BINS_PER_IQR of them across the middle half.
-_LEAST_REACH = 5
-_BINS_PER_IQR = 8
-_FEWEST_ROWS = 5  # for a class to count as more than outliers
-# A class that is constant in a feature gets one bin: this share of the feature's range.
-_SPIKE_SHARE = 1 / 16
+# An index into the layouts, whose result broadcasts along the rows.
+Layouts: TypeAlias = tuple[Array | slice | None, ...]
+
+BLOCK_FEATURES = 64
+# Unequal bins are found through a grid this much finer, unless it would have too many cells.
+_GRID_PER_BIN = 8
+_MAX_GRID_CELLS = 2**20
 
 
 @record("bins")
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bins:
-    """Equal-width bins: arrays (1, d) if shared, else (K, d). A ``number`` of 0 is none yet."""
+    """Bins for d features. The first and the last of each also take all values beyond them."""
 
-    lower: Array
-    width: Array
-    number: Array
+    lower: Array  # (G, d)
+    width: Array  # (G, d), the mean if they are unequal
+    number: Array  # (G, d), 0 for a feature that has shown no value
+    unequal_edges: Array | None = None  # (G, d, L + 1)
 
     @classmethod
-    def empty(cls, n_groups: int, n_features: int) -> Self:
-        shape = n_groups, n_features
-        return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape, dtype=np.int64))
+    def from_edges(cls, edges: Array, number: Array) -> Self:
+        """From edges (G, d, L + 1), of which each feature uses ``number + 1``."""
+        lower, upper = edges[..., 0], pick(edges, number[..., None])[..., 0]
+        shown = number > 0
+        width = (upper - lower) / np.maximum(number, 1)
+        return cls(np.where(shown, lower, 0.0), np.where(shown, width, 0.0), number, edges)
 
-    def map(self, change: Any) -> Self:
-        return type(self)(change(self.lower), change(self.width), change(self.number))
+    def map(self, change: Callable[[Array], Array]) -> Self:
+        """These bins, with their layouts or features rearranged."""
+        edges = None if self.unequal_edges is None else change(self.unequal_edges)
+        return type(self)(change(self.lower), change(self.width), change(self.number), edges)
 
-    def completed_by(self, other: "Bins") -> Self:
-        mine = self.number > 0
-        return type(self)(
-            np.where(mine, self.lower, other.lower),
-            np.where(mine, self.width, other.width),
-            np.where(mine, self.number, other.number),
+    def equals(self, other: "Bins") -> bool:
+        return self is other or (
+            np.array_equal(self.number, other.number)
+            and np.array_equal(self.edges(), other.edges(), equal_nan=True)
         )
 
-    def conflicts(self, other: "Bins") -> Array:
-        """For each feature, whether both have bins for it and they differ."""
-        same = (self.lower == other.lower) & (self.width == other.width)
-        same &= self.number == other.number
-        return (~same & (self.number > 0) & (other.number > 0)).any(axis=0)
+    @lazy
+    def longest(self) -> int:
+        """L, the most bins of any feature."""
+        return int(self.number.max(initial=1))
+
+    def in_use(self) -> Array:
+        """Which of the L bins each feature has: shape (G, d, L)."""
+        return np.arange(self.longest) < self.number[..., None]
+
+    def edges(self) -> Array:
+        """Shape (G, d, L + 1), with NaN after each feature's last edge."""
+        steps = np.arange(self.longest + 1)
+        if self.unequal_edges is None:
+            edges = self.lower[..., None] + self.width[..., None] * steps
+        else:
+            edges = self.unequal_edges[..., : len(steps)]
+        return np.where(steps <= self.number[..., None], edges, np.nan)
+
+    def slack(self) -> Array:
+        """A value this little below an edge is on it, so that units do not matter: (G, d)."""
+        if self.unequal_edges is not None:  # these lie between the values
+            return np.zeros(self.width.shape)
+        upper = self.lower + self.width * self.number
+        rounding = 4 * EPS * np.maximum(abs(self.lower), abs(upper))
+        return np.minimum(np.maximum(1e-9 * self.width, rounding), 1e-3 * self.width)
+
+    def cuts(self) -> Array:
+        """The least value of each next bin, (G, d, L). It is infinite from the last bin on."""
+        is_inner = np.arange(1, self.longest + 1) < self.number[..., None]
+        return np.where(is_inner, self.edges()[..., 1:] - self.slack()[..., None], np.inf)
+
+    @lazy
+    def finders(self) -> list["BinFinder"]:
+        """One for each block of features."""
+        grid = min(_GRID_PER_BIN * self.longest, _MAX_GRID_CELLS // max(self.number.size, 1)) + 1
+        blocks = row_slices(self.number.shape[1], BLOCK_FEATURES) if self.number.size else []
+        return [BinFinder(self, features, grid) for features in blocks]
 
 
 class BinFinder:
-    """Finds bins. A value within rounding of an edge is on it, whatever the units."""
+    """Finds the slots of c features' values in a flat array of shape (G, c, L + 2).
 
-    def __init__(self, bins: Bins) -> None:
-        width = np.where(bins.number > 0, bins.width, 1.0)
-        upper = bins.lower + width * bins.number
-        rounding = 4 * EPS * np.maximum(abs(bins.lower), abs(upper))
-        slack = np.minimum(np.maximum(1e-9 * width, rounding), 1e-3 * width)
-        self.start, self.stop = bins.lower - slack, upper + slack
-        self.per_unit = 1 / width
-        self.last = np.maximum(bins.number - 1.0, 0.0)
+    After the L bins come a slot for missing values, and one for those outside a class's range.
+    Equal bins are found by arithmetic. For unequal ones, that finds a cell of a fine grid, and
+    a short search among the cuts in that cell does the rest.
+    """
 
-    def slots(self, X: Array, at: Any, missing_slot: int) -> Array:
-        """Floats whose integer part is each value's bin under the layouts ``at``."""
-        X = X.astype(np.float64, order=working_order(X), copy=False)
-        slots = X - self.start[at]
-        slots *= self.per_unit[at]
-        np.minimum(slots, self.last[at], out=slots)
-        np.maximum(slots, 0.0, out=slots)
-        if not isfinite(X.sum()):
-            refuse_infinity(X)
-            slots[np.isnan(slots)] = missing_slot
-        return slots
+    def __init__(self, bins: Bins, features: slice, grid: int) -> None:
+        self.features, self.missing = features, bins.longest
+        bins = bins.map(lambda values: values[:, features])
+        self.shape = (*bins.number.shape, self.missing + 2)
+        # These are (c, G), to broadcast along rows.
+        self.offsets = self.shape[2] * np.arange(bins.number.size).reshape(bins.number.shape).T
+        self.cuts: Array | None = None
+        if bins.unequal_edges is None:
+            slack = bins.slack()
+            self.start = (bins.lower - slack).T
+            self.stop = (bins.lower + bins.width * bins.number + slack).T
+            self.per_unit = 1 / np.where(bins.width > 0, bins.width, 1.0).T
+            self.last = np.maximum(bins.number.T - 1.0, 0.0)
+            self.missing_cell = self.missing
+        else:
+            self._lay_grid(bins, grid)
 
+    def _lay_grid(self, bins: Bins, grid: int) -> None:
+        cuts = np.full(self.shape, np.inf)
+        cuts[..., : bins.longest] = bins.cuts()
+        start = np.where(bins.number > 1, cuts[..., 0], 0.0)
+        extent = pick(cuts, np.maximum(bins.number - 2, 0)[..., None])[..., 0] - start
+        per_unit = np.where((extent > 1e-300) & (extent < np.inf), grid / extent, 1.0)
+        cells = ((cuts - start[..., None]) * per_unit[..., None]).clip(0, grid - 1).astype(np.intp)
+        cell_offsets = (grid + 1) * np.arange(start.size).reshape(start.shape)
+        cells += cell_offsets[..., None]
+        in_cell = np.bincount(cells[cuts < np.inf], minlength=start.size * (grid + 1))
+        in_cell = in_cell.reshape(*start.shape, grid + 1)
+        self.window = int(in_cell.max()) + 1
+        first = np.minimum(in_cell.cumsum(axis=2) - in_cell, self.missing - self.window)
+        first[..., -1] = self.missing
+        self.first_slots = (first + self.offsets.T[..., None]).ravel()
+        self.cuts, self.start, self.per_unit = cuts.ravel(), start.T, per_unit.T
+        self.offsets, self.missing_cell = cell_offsets.T, grid
 
-def lay_out(rows: Rows, columns: Columns, n_bins: int | None, bin_range: Array | None) -> Bins:
-    """Bins for ``columns``: ``n_bins`` of them, or as many as Freedman and Diaconis advise."""
-    shape = rows.n_classes if columns.per_class else 1, len(columns.numbers)
-    if bin_range is None or n_bins is None:
-        summary = five_numbers(rows, columns)
-        spread = _spread(rows, columns, summary)
-    if bin_range is not None:
-        low, high = (np.broadcast_to(edge, shape) for edge in bin_range[columns.numbers].T)
-    elif columns.per_class and n_bins is not None:
-        low, high = summary.low, summary.high
-    else:
-        reach = max(_LEAST_REACH, (n_bins or MAX_AUTO_BINS) / (2 * _BINS_PER_IQR))
-        low, high = _bulk(rows, columns, summary, (reach + 1e-6) * spread)
-
-    extent = high - low
-    varies = extent > 2 * EPS * np.maximum(abs(low), abs(high))
-    if n_bins is None:
-        wanted = ratio(extent * np.cbrt(summary.rows), 2 * spread)
-        number = np.where(spread > 0, np.ceil(wanted - 1e-6), MAX_AUTO_BINS).clip(2, MAX_AUTO_BINS)
-    else:
-        number = np.full(shape, n_bins)
-    number = np.where(varies, number, 1).astype(np.int64)
-    if bin_range is not None:
-        return Bins(low.copy(), extent / number, number)
-
-    seen = summary.rows > 0
-    overall = high.max(0, where=seen, initial=-np.inf) - low.min(0, where=seen, initial=np.inf)
-    size = np.maximum(abs(low), abs(high)).max(axis=0)
-    spike = np.where(
-        overall > 2 * EPS * size, overall * (1 / n_bins if n_bins else _SPIKE_SHARE), 1.0
-    )
-    width = np.where(varies, extent / number, spike)
-    return Bins(np.where(varies, low, low - width / 2) * seen, width * seen, number * seen)
-
-
-def _spread(rows: Rows, columns: Columns, summary: Summary) -> Array:
-    """The interquartile range or, where one value fills it, the others' median distance."""
-    spread = summary.third - summary.first
-    peaked = (spread == 0) & (summary.high > summary.low)
-    which = peaked.any(axis=0)
-    if which.any():
-        peak = summary.median[:, which, None]
-
-        def distances(values: Array, at: Any) -> Array:
-            return np.where(values == peak[at], np.nan, abs(values - peak[at]))
-
-        others = five_numbers(
-            rows, replace(columns, numbers=columns.numbers[which], change=distances)
-        )
-        spread[peaked] = others.median[peaked[:, which]]
-    return spread
+    def slots(self, values: Array, layouts: Layouts = (slice(0, 1),)) -> Array:
+        """The slots (c, n) of float64 ``values`` (c, n), under one layout or one for each row."""
+        cells = values - self.start[:, *layouts]
+        cells *= self.per_unit[:, *layouts]
+        if self.cuts is None:
+            np.minimum(cells, self.last[:, *layouts], out=cells)
+            np.maximum(cells, 0.0, out=cells)
+        else:
+            cells.clip(0.0, self.missing_cell - 1.0, out=cells)
+        if not isfinite(values.sum()):
+            refuse_infinity(values)
+            np.fmin(cells, self.missing_cell, out=cells)
+        slots = cells.astype(np.int32).astype(np.intp)  # twice as fast as in one step
+        slots += self.offsets[:, *layouts]
+        if self.cuts is None:
+            return slots
+        return _bisect(self.cuts, self.first_slots.take(slots, mode="clip"), self.window, values)
 
 
-def _bulk(rows: Rows, columns: Columns, summary: Summary, reach: Array) -> tuple[Array, Array]:
-    """The extremes of the values within ``reach`` of the quartiles."""
-    low, high = summary.low.copy(), summary.high.copy()
-    floor, ceiling = summary.first - reach, summary.third + reach
-    which = ((low < floor) | (high > ceiling)).any(axis=0)
-    if which.any():
-        floor, ceiling = floor[:, which], ceiling[:, which]
-        if not columns.per_class and rows.n_classes > 2:
-            # One class beyond the bulk is told apart by the end bin, but two would share it.
-            own = five_numbers(rows, Columns(columns.numbers[which], per_class=True))
-            sizeable, margin = own.rows >= _FEWEST_ROWS, _LEAST_REACH * (own.third - own.first)
-            floor = _widened(floor, own.median, own.first - margin, sizeable)
-            ceiling = -_widened(-ceiling, -own.median, -own.third - margin, sizeable)
-        floor, ceiling = floor[..., None], ceiling[..., None]
+def _bisect(cuts: Array, first: Array, window: int, values: Array) -> Array:
+    """Move each index in ``first`` past the sorted ``cuts`` that its value has reached.
 
-        def inside(values: Array, at: Any) -> Array:
-            return np.where((values >= floor[at]) & (values <= ceiling[at]), values, np.nan)
-
-        bulk = five_numbers(rows, replace(columns, numbers=columns.numbers[which], change=inside))
-        low[:, which], high[:, which] = bulk.low, bulk.high
-    return low, high
+    The answer is known to be among the next ``window`` places. Overwrites ``first``.
+    """
+    while window > 1:
+        half = window // 2
+        reached = values >= cuts[half - 1 :].take(first, mode="clip")
+        first += reached if half == 1 else reached * np.min_scalar_type(half).type(half)
+        window -= half
+    return first
 
 
-def _widened(floor: Array, medians: Array, own_floors: Array, counted: Array) -> Array:
-    below = counted & (medians < floor)
-    return np.where(
-        below.sum(axis=0) > 1, own_floors.min(axis=0, where=below, initial=np.inf), floor
-    )
+def search(cuts: Array, values: Array) -> Array:
+    """How many of the sorted ``cuts`` (..., F) are at most each of ``values`` (..., Q)."""
+    size = cuts.shape[-1]
+    offsets = np.arange(0, cuts.size, size).reshape(*cuts.shape[:-1], 1)
+    first = offsets.repeat(values.shape[-1], axis=-1)
+    return _bisect(cuts.ravel(), first, size + 1, values) - offsets
+
+
+def pick(values: Array, places: Array) -> Array:
+    """``values`` (K, d, F) at ``places`` (G, d, Q) on the last axis; a fast take_along_axis."""
+    n_layouts, n_features, _ = places.shape
+    offsets = values.shape[2] * np.arange(n_layouts * n_features).reshape(n_layouts, n_features, 1)
+    picked = values.reshape(len(values) // n_layouts, -1).take(places + offsets, axis=1)
+    return picked.reshape(len(values), *places.shape[1:])

@@ -1,113 +1,66 @@
-"""Bin counts for each class and feature."""
+"""Passes over the rows: the extremes of each feature, and each class's weight in each slot."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Self, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
 from .._data.rows import Rows, Table
 from .._persistence.saved_form import record
-from .._runtime.arrays import Array, spread_out
-from .._runtime.chunks import CHUNK_VALUES, row_slices, run_chunks
+from .._runtime.arrays import Array, refuse_infinity
+from .._runtime.chunks import row_slices, run_chunks
 from .._runtime.memory import require_memory
-from .bins import BinFinder, Bins
+from .bins import BLOCK_FEATURES, Bins, Layouts
 
-Categories: TypeAlias = list[Array | None]  # None for a numeric feature
-
-_COLUMNS_PER_TILE = 64
+# A tile and its temporaries stay in cache. A thread takes many tiles at a time.
+TILE_VALUES = 2**16
+_TASK_VALUES = 2**20
 # The counts, the log densities and the temporaries between them.
 _COPIES_OF_COUNTS = 6
+# Bins lie within these bounds, so that the distance between two edges is finite.
+LARGEST = 1e307
+
+
+class Finder(Protocol):
+    """Gives each value of a block of features a slot in a flat array of this ``shape``."""
+
+    @property
+    def features(self) -> slice | Array: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def slots(self, values: Array, layouts: Layouts = ...) -> Array: ...
+
+
+class CategoryFinder:
+    """Gives each of c features a slot for each category, and then one for a missing value."""
+
+    def __init__(self, features: Array, sizes: Array) -> None:
+        self.features, self.sizes = features, sizes
+        self.offsets = np.cumsum(sizes + 1) - (sizes + 1)
+        self.shape = 1, int((sizes + 1).sum())
+
+    def slots(self, values: Array, layouts: Layouts = ()) -> Array:
+        return np.fmin(values, self.sizes[:, None]).astype(np.intp) + self.offsets[:, None]
+
+
+def category_finders(categories: Sequence[Array | None]) -> list[CategoryFinder]:
+    sizes = np.array([-1 if known is None else len(known) for known in categories])
+    features = np.flatnonzero(sizes >= 0)
+    blocks = row_slices(len(features), BLOCK_FEATURES) if len(features) else []
+    return [CategoryFinder(features[block], sizes[features[block]]) for block in blocks]
 
 
 @record("histograms")
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Histograms:
-    """Mergeable counts. A categorical feature has a bin for each of its sorted categories."""
+    """The weight of each class in each bin of d numeric features."""
 
-    count: Array  # (K,) rows with a non-zero weight
-    weight: Array  # (K,)
+    bins: Bins
     counts: Array  # (K, d, L)
-    bins: Bins  # of the numeric features alone
-    categories: Categories
-    per_class: bool
-
-    @property
-    def kind(self) -> str:
-        return "per_class" if self.per_class else "shared"
-
-    @property
-    def categorical(self) -> Array:
-        return np.array([known is not None for known in self.categories])
-
-    def regroup(self, positions: Array, n_classes: int) -> Self:
-        return self._map_classes(partial(spread_out, positions=positions, size=n_classes))
-
-    def select(self, classes: Array) -> Self:
-        return self._map_classes(lambda values: values[classes])
-
-    def _map_classes(self, change: Callable[[Array], Array]) -> Self:
-        bins = self.bins.map(change) if self.per_class else self.bins
-        count, weight, counts = map(change, (self.count, self.weight, self.counts))
-        return replace(self, count=count, weight=weight, counts=counts, bins=bins)
-
-    def merge(self, other: Self) -> Self:
-        binned = self.bins.number.any(axis=0) | other.bins.number.any(axis=0)
-        if (binned & (self.categorical | other.categorical)).any():
-            raise ValueError("Histograms cannot be merged: their categorical features differ.")
-        categories = merge_categories(self.categories, other.categories)
-        if (conflicts := self.bins.conflicts(other.bins)).any():
-            raise ValueError(
-                f"Histograms cannot be merged: their bins differ for feature {conflicts.argmax()}. "
-                "Give both the same bin_range and a whole number as bins."
-            )
-        bins = self.bins.completed_by(other.bins)
-        counts = _no_counts(len(self.count), with_categories(bins, categories))
-        for part in (self, other):
-            numeric = [j for j, known in enumerate(categories) if known is None]
-            counts[:, numeric, : part.counts.shape[2]] += part.counts[:, numeric]
-            for j, (own, known) in enumerate(zip(part.categories, categories)):
-                if own is not None and known is not None:
-                    places = category_codes(own, known).astype(int)
-                    counts[:, j, places] += part.counts[:, j, : len(own)]
-        totals = self.count + other.count, self.weight + other.weight
-        return type(self)(*totals, counts, bins, categories, self.per_class)
-
-
-def merge_categories(first: Categories, second: Categories) -> Categories:
-    return [
-        b if a is None else a if b is None else category_union(a, b) for a, b in zip(first, second)
-    ]
-
-
-def category_union(first: Array, second: Array) -> Array:
-    """Sorted, with numbers before text. Equal values, such as 1 and 1.0, are one category."""
-    values = sorted({*first.tolist(), *second.tolist()}, key=_category_order)
-    return np.fromiter(values, dtype=object, count=len(values))
-
-
-def _category_order(value: object) -> tuple[str, object]:
-    return "" if isinstance(value, int | float | np.number) else type(value).__name__, value
-
-
-def category_codes(values: Array, known: Array) -> Array:
-    """Each value's position in ``known`` as a float, or NaN."""
-    positions = dict(zip(known.tolist(), range(len(known))))
-    return np.array([positions.get(value, np.nan) for value in values.tolist()], dtype=np.float64)
-
-
-def with_categories(bins: Bins, categories: Categories) -> Bins:
-    """The same bins, but for a unit bin around the code of each category."""
-    sizes = np.array([0 if known is None else len(known) for known in categories])
-    units = Bins(np.full(1, -0.5), np.ones(1), np.broadcast_to(sizes, bins.number.shape))
-    return units.completed_by(bins)
-
-
-def _no_counts(n_classes: int, bins: Bins, spare: int = 0) -> Array:
-    shape = n_classes, bins.number.shape[1], max(int(bins.number.max()), 1) + spare
-    require_memory_for_bins(*shape)
-    return np.zeros(shape)
 
 
 def require_memory_for_bins(n_classes: int, n_features: int, n_bins: int) -> None:
@@ -118,44 +71,121 @@ def require_memory_for_bins(n_classes: int, n_features: int, n_bins: int) -> Non
     )
 
 
-def count_rows(rows: Rows, bins: Bins) -> tuple[Array, Array, Array]:
-    """Each class's count of rows, its weight, and its weight in each bin."""
-    totals, counts = rows.reduce(
-        partial(_count, bins=bins), lambda a, b: (a[0] + b[0], a[1] + b[1])
-    )
-    return totals[0], totals[1], np.ascontiguousarray(counts[:, :, :-1])
+def count_in_bins(rows: Rows, numeric: Array, bins: Bins) -> Histograms:
+    """The histograms of the columns ``numeric``."""
+    require_memory_for_bins(rows.n_classes, len(numeric), bins.longest)
+    counts = np.empty((rows.n_classes, len(numeric), bins.longest))
+    for finder, block in zip(bins.finders, _count_slots(rows, bins.finders, numeric)):
+        counts[:, finder.features] = block[..., :-2]
+    return Histograms(bins, counts)
 
 
-def _count(table: Table, bins: Bins) -> tuple[Array, Array]:
-    counts = _no_counts(table.n_classes, bins, spare=1)  # the last slot takes the holes
-    n_classes, n_features, n_slots = counts.shape
-    finder = BinFinder(bins)
+def count_categories(rows: Rows, categories: Sequence[Array | None]) -> list[Array | None]:
+    """For each categorical feature, the weight of each class in each category: shape (K, L)."""
+    counts: list[Array | None] = [None] * len(categories)
+    if finders := category_finders(categories):
+        require_memory_for_bins(rows.n_classes, 1, sum(finder.shape[1] for finder in finders))
+        for finder, block in zip(finders, _count_slots(rows, finders, np.arange(len(counts)))):
+            for j, start, size in zip(finder.features, finder.offsets, finder.sizes):
+                counts[j] = block[:, start : start + size]
+    return counts
 
-    def count_tile(tile: tuple[slice, slice]) -> tuple[slice, Array]:
-        rows, columns = tile
-        X, codes = table.X[tile], table.codes[rows]
-        n_columns = X.shape[1]
-        slots = finder.slots(X, (codes if len(bins.number) > 1 else 0, columns), n_slots - 1)
-        slots += np.arange(n_columns) * n_slots
-        slots += codes[:, None] * np.float64(n_columns * n_slots)
-        weights = None
-        if table.weights is not None:
-            weights = np.empty_like(slots)
-            weights[:] = table.weights[rows, None]
-            weights = weights.ravel("K")
-        tally = np.bincount(
-            slots.ravel("K").astype(np.intp), weights, n_classes * n_columns * n_slots
+
+def _count_slots(rows: Rows, finders: Sequence[Finder], columns: Array) -> list[Array]:
+    count = partial(_count_table, finders=finders, columns=columns)
+    return rows.reduce(count, lambda first, second: list(map(np.add, first, second)))
+
+
+def _count_table(table: Table, finders: Sequence[Finder], columns: Array) -> list[Array]:
+    totals = [np.zeros((table.n_classes, *finder.shape[1:])) for finder in finders]
+
+    def count(task: tuple[int, slice]) -> tuple[int, Array]:
+        block, rows = task
+        finder, counts = finders[block], np.zeros(totals[block].size)
+        for values, codes, weights in _tiles(table, rows, columns[finder.features]):
+            if finder.shape[0] > 1:
+                slots = finder.slots(values, (codes,))
+            else:
+                slots = finder.slots(values)
+                slots += codes * np.intp(counts.size // table.n_classes)
+            amounts = None if weights is None else np.tile(weights, len(slots))
+            if counts.size > slots.size:  # bincount would spend its time on empty slots
+                np.add.at(counts, slots.ravel(), 1.0 if amounts is None else amounts)
+            else:
+                counts += np.bincount(slots.ravel(), amounts, counts.size)
+        return block, counts
+
+    def add(result: tuple[int, Array]) -> None:
+        totals[result[0]].ravel()[:] += result[1]
+
+    tasks = [
+        (block, rows)
+        for block, finder in enumerate(finders)
+        for rows in row_slices(
+            len(table.X), max(_TASK_VALUES, 4 * totals[block].size) // len(columns[finder.features])
         )
-        return columns, tally.reshape(n_classes, n_columns, n_slots)
+    ]
+    run_chunks(count, tasks, add)
+    return totals
+
+
+def extremes(rows: Rows, numeric: Array, per_class: bool) -> Array:
+    """The least and the greatest value (2, G, d) of the columns ``numeric``; NaN if none."""
+    found = rows.reduce(partial(_extremes_of_table, numeric=numeric, per_class=per_class), _widest)
+    refuse_infinity(found)
+    return found.clip(-LARGEST, LARGEST)
+
+
+def _widest(first: Array, second: Array) -> Array:
+    return np.array([np.fmin(first[0], second[0]), np.fmax(first[1], second[1])])
+
+
+def _extremes_of_table(table: Table, numeric: Array, per_class: bool) -> Array:
+    found = np.full((2, table.n_classes if per_class else 1, len(numeric)), np.nan)
+
+    def scan(task: tuple[slice, slice]) -> tuple[slice, Array]:
+        features, rows = task
+        own = np.full(found[..., features].shape, np.nan)
+        for values, codes, _ in _tiles(table, rows, numeric[features]):
+            if per_class:
+                places = (codes * np.intp(len(values)) + np.arange(len(values))[:, None]).ravel()
+            for keep, kept in zip((np.fmin, np.fmax), own):
+                if per_class:
+                    keep.at(kept.ravel(), places, values.ravel())
+                else:
+                    keep(kept, keep.reduce(values, axis=1), out=kept)
+        return features, own
 
     def add(result: tuple[slice, Array]) -> None:
-        counts[:, result[0]] += result[1]
+        found[..., result[0]] = _widest(found[..., result[0]], result[1])
 
-    tile_rows = max(CHUNK_VALUES // min(n_features, _COLUMNS_PER_TILE), 2 * n_classes * n_slots)
-    tiles = [
-        (rows, columns)
-        for rows in row_slices(len(table.X), tile_rows)
-        for columns in row_slices(n_features, _COLUMNS_PER_TILE)
+    tasks = [
+        (features, rows)
+        for features in row_slices(len(numeric), BLOCK_FEATURES)
+        for rows in row_slices(len(table.X), _TASK_VALUES // len(numeric[features]))
     ]
-    run_chunks(count_tile, tiles, add)
-    return table.class_totals(), counts
+    run_chunks(scan, tasks, add)
+    return found
+
+
+def _tiles(
+    table: Table, rows: slice, columns: Array
+) -> Iterator[tuple[Array, Array, Array | None]]:
+    """The values (c, n), classes and weights of the rows that have a weight, a tile at a time."""
+    for piece in row_slices(rows.stop - rows.start, TILE_VALUES // len(columns)):
+        piece = slice(rows.start + piece.start, rows.start + piece.stop)
+        values, codes = read_tile(table.X, piece, columns), table.codes[piece]
+        weights = None if table.weights is None else table.weights[piece]
+        if weights is None or weights.all():
+            yield values, codes, weights
+        elif (kept := weights > 0).any():
+            yield values.compress(kept, axis=1), codes[kept], weights[kept]
+
+
+def read_tile(X: Array, rows: slice, columns: Array) -> Array:
+    """These rows of the sorted ``columns``, as a float64 array (c, n) that must not be changed."""
+    first, last = int(columns[0]), int(columns[-1])
+    is_run = last - first == len(columns) - 1
+    values = X[rows, slice(first, last + 1) if is_run else columns].T
+    is_ready = values.dtype == np.float64 and values.strides[1] == 8 and values.shape[1] > 1
+    return values if is_ready else np.ascontiguousarray(values, dtype=np.float64)

@@ -147,9 +147,10 @@ class ClassDensityDisplay:
 
     def _histogram(self, k: int, j: int, style: dict[str, Any]) -> None:
         model = self.estimator
-        (lower, width), n_bins = model.binning_[k, j], model.n_bins_[k, j]
+        n_bins = model.n_bins_[k, j]
         counts = model.histograms_[k, j, :n_bins]
-        edges = lower + width * np.arange(n_bins + 1)
+        edges = model.bin_edges_[k, j, : n_bins + 1]
+        width = np.diff(edges)
         self.ax_.stairs(ratio(counts, counts.sum() * width), edges, fill=True, alpha=0.55, **style)
         if (categories := model.categories_[j]) is not None:
             ticks = np.arange(n_bins)[:: n_bins // 16 + 1]

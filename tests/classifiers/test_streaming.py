@@ -95,13 +95,11 @@ def test_streams_with_holes(kind, tolerance):
     assert_allclose(model.covariances_, GaussianBayes(kind).fit(X, y).covariances_, atol=tolerance)
 
 
-def test_the_first_batch_fixes_the_bins_while_categories_grow():
+def test_bins_and_categories_grow_with_the_stream():
     first = pd.DataFrame({"x": [0.0, 1, 2, 3], "c": list("mmnn")})
     second = pd.DataFrame({"x": [-9.0, 9], "c": list("az")})
     model = HistogramNaiveBayes(3).partial_fit(first, [0, 0, 1, 1]).partial_fit(second, [0, 2])
-    whole = HistogramNaiveBayes(3, bin_range=(0, 3)).fit(
-        pd.concat([first, second]), [0, 0, 1, 1, 0, 2]
-    )
+    whole = HistogramNaiveBayes(3).fit(pd.concat([first, second]), [0, 0, 1, 1, 0, 2])
     assert_array_equal(model.histograms_, whole.histograms_)
     assert model.categories_[1].tolist() == list("amnz")
 
@@ -121,8 +119,9 @@ def test_merge_leaves_its_inputs_and_refuses_what_does_not_match():
     ]:
         with pytest.raises(ValueError, match=cause):
             first.merge(other)
-    with pytest.raises(ValueError, match="bins differ"):
-        HistogramNaiveBayes().fit(X, y).merge(HistogramNaiveBayes().fit(X + 1, y))
+    numeric, categorical = HistogramNaiveBayes(), HistogramNaiveBayes(categorical_features=[0])
+    with pytest.raises(ValueError, match="categorical features differ"):
+        numeric.fit(X, y).merge(categorical.fit(X, y))
 
 
 @pytest.mark.parametrize("binning", ["shared", "per_class"])

@@ -10,6 +10,7 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 import sklearn_bayesdecision as bd
 from sklearn_bayesdecision._data.factorize import factorize
@@ -92,8 +93,9 @@ def test_bad_tables_are_refused_with_the_cause(estimator):
         clone(estimator).fit(dated, y).transform(dated)
     with pytest.raises(ValueError, match="3 features"):
         use(X[:, :3])
-    with pytest.raises(TypeError, match=r"[Ss]parse"):
-        use(sparse.csr_array(X))
+    if not get_tags(model).input_tags.sparse:
+        with pytest.raises(TypeError, match=r"[Ss]parse"):
+            use(sparse.csr_array(X))
 
 
 @pytest.mark.parametrize(

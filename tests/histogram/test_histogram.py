@@ -1,8 +1,15 @@
+import pickle
+import tracemalloc
+
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import CategoricalNB
@@ -11,7 +18,7 @@ from sklearn.preprocessing import KBinsDiscretizer
 
 from sklearn_bayesdecision import HistogramNaiveBayes
 
-from ..reference import blobs
+from ..reference import blobs, with_holes
 
 each_layout = pytest.mark.parametrize("binning", ["shared", "per_class"])
 
@@ -23,18 +30,6 @@ def test_agrees_with_binned_categorical_naive_bayes(shape):
     peer = make_pipeline(bins, CategoricalNB(alpha=0.5)).fit(X, y)
     ours = HistogramNaiveBayes(7, alpha=0.5).fit(X, y)
     assert_allclose(ours.predict_proba(1.5 * X), peer.predict_proba(1.5 * X), atol=1e-10)
-
-
-def test_automatic_bins_are_numpys_freedman_diaconis():
-    X, y = blobs(1001)
-    model = HistogramNaiveBayes().fit(X, y)
-    for j, column in enumerate(X.T):
-        edges = np.histogram_bin_edges(column, "fd")
-        assert_allclose(model.binning_[:, j], [[edges[0], edges[1] - edges[0]]] * 3)
-        counts = np.histogram(column[y == 1], edges)[0]
-        assert_array_equal(
-            model.histograms_[1, j], np.pad(counts, (0, model.histograms_.shape[2] - len(counts)))
-        )
 
 
 def test_per_class_bins_are_densities_with_a_common_floor():
@@ -120,17 +115,18 @@ def test_text_beside_numbers(make):
     assert model.categories_[0] is None
     assert model.categories_[1].tolist() == ["blue", "green", "red"]
     unseen, missing = ({**columns, "colour": [value] * 199 + ["red"]} for value in ("pink", None))
-    assert_allclose(model.predict_proba(make(unseen)), model.predict_proba(make(missing)))
+    with pytest.warns(UserWarning, match="'colour' .* unseen .* 'pink'"):
+        assert_allclose(model.predict_proba(make(unseen)), model.predict_proba(make(missing)))
 
 
 def test_categorical_features_by_name_index_or_mask():
     columns, y = _mixed()
     frame = pd.DataFrame(columns)
     expected = HistogramNaiveBayes().fit(frame, y).predict_proba(frame)
-    for features in (["flag", "colour"], [1, 2], [False, True, True]):
+    for features in (["flag", "colour"], [1, 2], [False, True, True], ["flag"], []):
         model = HistogramNaiveBayes(categorical_features=features).fit(frame, y)
         assert_allclose(model.predict_proba(frame), expected)
-    for features, cause in [(["nope"], "nope"), ([3], "indices"), ([True], "mask"), ([], "colour")]:
+    for features, cause in [(["nope"], "nope"), ([3], "indices"), ([True], "mask")]:
         with pytest.raises(ValueError, match=cause):
             HistogramNaiveBayes(categorical_features=features).fit(frame, y)
 
@@ -166,3 +162,106 @@ def test_a_column_is_undecided_until_it_shows_a_value():
     model = HistogramNaiveBayes().partial_fit(empty, [0, 1]).partial_fit(text, [0, 1])
     assert model.categories_[0].tolist() == ["1", "2"]
     assert_array_equal(model.predict(text), [0, 1])
+
+
+each_option = pytest.mark.parametrize(
+    "model",
+    [
+        HistogramNaiveBayes(),
+        HistogramNaiveBayes(6, alpha=0),
+        HistogramNaiveBayes(binning="per_class"),
+        HistogramNaiveBayes(4, binning="per_class", alpha=0),
+        HistogramNaiveBayes(bin_range=(-3, 3), categorical_features=[0, 2]),
+    ],
+    ids=repr,
+)
+
+
+@each_option
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+def test_sparse_rows_give_the_dense_answer(model, form):
+    X, y = blobs(200, 70)
+    X = with_holes(X.round(1) * (X > 0.5), 0.01)
+    expected = clone(model).fit(X, y).predict_proba(X)
+    assert_allclose(clone(model).fit(form(X), y).predict_proba(form(X)), expected, atol=1e-12)
+
+
+def test_sparse_chunks_of_a_dask_array():
+    X, y = blobs()
+    X *= X > 0.5
+    lazy = da.from_array(X, chunks=(100, -1)).map_blocks(sparse.csr_array)
+    found = HistogramNaiveBayes().fit(lazy, y).predict_proba(lazy).compute()
+    assert_allclose(found, HistogramNaiveBayes().fit(X, y).predict_proba(X))
+
+
+def test_sparse_rows_are_never_all_dense():
+    rng, n_rows = np.random.default_rng(0), 60_000
+    y = np.arange(n_rows) % 2
+    words = 2 * rng.integers(0, 200, n_rows) + y
+    X = sparse.csr_array((rng.geometric(0.5, n_rows), (np.arange(n_rows), words)))
+    tracemalloc.start()
+    score = HistogramNaiveBayes().fit(X, y).score(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert score == 1
+    assert peak < 8 * n_rows * 400 / 3
+
+
+@each_option
+def test_evidence_adds_up_to_the_posterior(model):
+    X, y = blobs(120)
+    model = clone(model).fit(X.round(1), y)
+    rows = with_holes(np.r_[X[:40], 2 * X[:20]].round(1), 0.2)
+    evidence = model.explain(rows)
+    scores = evidence.sum(axis=2) + model.explain_baseline_
+    assert_allclose(softmax(scores, axis=1), model.predict_proba(rows), atol=1e-12)
+    assert not evidence.swapaxes(1, 2)[np.isnan(rows)].any()
+
+
+@each_option
+def test_a_saved_model_is_not_estimated_again(model, monkeypatch):
+    X, y = blobs()
+    model = clone(model).partial_fit(X[:99], y[:99]).partial_fit(X[99:], y[99:])
+    saved, expected, counts = pickle.dumps(model), model.predict_proba(X), model.histograms_
+    for constant in ("layout._BINS_PER_CUBE_ROOT", "layout._LEAST_REACH", "smoothing._OWN_ROWS"):
+        monkeypatch.setattr(f"sklearn_bayesdecision._histogram.{constant}", 0.5)
+    assert_array_equal(pickle.loads(saved).predict_proba(X), expected)
+    assert_array_equal(pickle.loads(saved).histograms_, counts)
+
+
+@pytest.mark.parametrize(
+    ("trained", "used"),
+    [
+        (["10", "20", "?"], [10, 20]),
+        (["10", "20", "?"], [10.0, 20.0]),
+        ([10, 20, 30], ["10", "20.0"]),
+        ([0.1, 0.2, 0.3], np.float32([0.1, 0.2])),
+        (np.float32([0.1, 0.2, 0.3]), [0.1, 0.2]),
+        (np.float32([0.1, 0.2, 0.3]), ["0.1", "0.2"]),
+        ([False, True, None], ["False", "true"]),
+        ([b"a", b"b", b"c"], ["a", "b"]),
+        (["1", "2", "01"], [1, 2]),
+        (pd.to_datetime(["2020-01-01", "2020-01-02", "2021-01-01"]), ["2020-01-01", "2020-01-02"]),
+    ],
+)
+def test_categories_match_however_they_are_read(trained, used):
+    first, second = pd.DataFrame({"code": trained}), pd.DataFrame({"code": used})
+    model = HistogramNaiveBayes(categorical_features=["code"]).fit(first, [0, 1, 0])
+    assert_array_equal(model.predict_proba(second), model.predict_proba(first[:2]))
+    known = model.categories_[0].tolist()
+    assert model.partial_fit(second, [0, 1]).categories_[0].tolist() == known
+
+
+@pytest.mark.parametrize(
+    ("known", "other"), [("1", "01"), (2**24, 2**24 + 1), ("16777216", 2**24 + 1)]
+)
+def test_different_categories_do_not_match(known, other):
+    model = HistogramNaiveBayes(categorical_features="all").fit([[known], ["x"]], [0, 1])
+    assert_allclose(model.predict_proba([[other]]), 0.5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_new_ids_are_no_cause_for_a_warning():
+    ids = pd.DataFrame({"id": [f"row {i}" for i in range(200)]})
+    model = HistogramNaiveBayes().fit(ids[:100], np.arange(100) % 2)
+    assert_allclose(model.predict_proba(ids[100:]), 0.5)

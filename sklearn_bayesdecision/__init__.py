@@ -1,7 +1,8 @@
 """Bayes decision rules for scikit-learn."""
 
 from . import _public_decision, _public_images, _public_stack
-from ._decision.costs import CostScorer, bayes_decision, cost_scorer
+from ._decision.cost_scorer import CostScorer, cost_scorer
+from ._decision.costs import bayes_decision
 from ._decision.minimum_risk import MinimumRiskClassifier
 from ._decision.neighbors import mean_distance_tiebreak
 from ._gaussian.classifier import GaussianBayes

@@ -1,5 +1,6 @@
 """Costs, deployment priors and a reject option around any probabilistic classifier."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -10,33 +11,43 @@ from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Estimator, atomic, fitted_priors
+from .._base import Estimator, atomic, steps_of
 from .._data.labels import read_labels, require_two_classes, with_extra_label
 from .._data.parameters import checked_priors, class_priors, number
 from .._data.tables import refuse_dask
 from .._runtime.arrays import Array, log, ratio
 from .._runtime.chunks import CHUNK_VALUES, map_rows
-from .costs import cost_matrix, least_cost
+from .._runtime.lazy import forget, lazy
+from .costs import Costs, cost_matrix, expected_costs, least_cost, map_with_costs
 from .posterior import log_posterior
 from .scores import log_posteriors
+from .training_priors import training_priors
+
+
+def _can_explain(model: "MinimumRiskClassifier") -> bool:
+    """Behind a pipeline's other steps, the evidence would not be that of the columns of X."""
+    steps = steps_of(getattr(model, "estimator_", model.estimator))
+    return len(steps) == 1 and hasattr(steps[0], "explain")
 
 
 class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     """Decide by least expected cost, from any classifier's posteriors.
 
+    Changes to ``costs``, ``reject_cost`` and ``reject_label`` take effect with no refit.
+
     Parameters
     ----------
     estimator : classifier with ``predict_proba``
-        Wrap a fitted one in ``FrozenEstimator`` to try costs with no refit.
-    costs : array-like of shape (n_classes, n_classes) or mapping, optional
+        Wrap one that is already fitted in ``FrozenEstimator``.
+    costs : array-like of shape (n_classes, n_classes), DataFrame or mapping, optional
         ``costs[i, j]`` is the cost of deciding ``j`` when the truth is ``i``, in ``classes_``
-        order. In a ``{(true, decided): cost}`` mapping, pairs left out cost 0 when right and 1 when
-        wrong.
+        order, or by label in a DataFrame. In a ``{(true, decided): cost}`` mapping, pairs left out
+        cost 0 when right and 1 when wrong. Costs for each row go to :meth:`predict`.
     priors : array-like of shape (n_classes,), mapping or "uniform", optional
-        The priors at deployment. Posteriors are re-weighted from the estimator's ``priors_`` or
-        ``class_prior_``, or else from the class frequencies given to ``fit``.
+        The priors at deployment. Posteriors are re-weighted to them from ``training_priors_``.
     reject_cost : float, optional
         The cost of making no decision.
     reject_label : label, optional
@@ -49,6 +60,18 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     costs_ : ndarray of shape (n_classes, n_classes)
     priors_ : ndarray of shape (n_classes,)
         The priors that the posteriors reflect.
+    training_priors_ : ndarray of shape (n_classes,)
+        Those that the estimator's own posteriors reflect. Unless it is a Bayes classifier that
+        states them, they are measured on the rows given to ``fit``.
+
+    See Also
+    --------
+    bayes_decision : The same decision from an array of posteriors.
+    cost_scorer : Score by mean cost.
+
+    References
+    ----------
+    Elkan, "The foundations of cost-sensitive learning", IJCAI 2001.
 
     Examples
     --------
@@ -59,20 +82,14 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     (['well'], ['ill'])
     """
 
-    _saved: ClassVar = {
-        "reject_cost": "_reject_cost",
-        "decisions": "_decisions",
-        "prior_ratios": "_prior_ratios",
-    }
-
-    # The training frequencies may need the weights, whether or not the estimator does.
+    # Measuring the priors may need the weights, whether or not the estimator does.
     __metadata_request__fit: ClassVar = {"sample_weight": True}
 
     def __init__(
         self,
         estimator: Any,
         *,
-        costs: Any = None,
+        costs: Costs = None,
         priors: Any = None,
         reject_cost: float | None = None,
         reject_label: Any = None,
@@ -122,11 +139,9 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
                 f"The estimator must have predict_proba; {type(self.estimator).__name__} has not. "
                 "CalibratedClassifierCV can add it."
             )
-        if self.reject_cost is not None and self.reject_label is None:
-            raise ValueError("reject_cost needs a reject_label, for predict to return.")
         refuse_dask(X, type(self).__name__)
         priors = checked_priors(self.priors)
-        read_labels(y, sample_weight)
+        read_labels(y, sample_weight)  # refuse bad labels before a long fit
         if sample_weight is not None:
             fit_params["sample_weight"] = sample_weight
         if get_config()["enable_metadata_routing"]:
@@ -134,36 +149,43 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
         self.classes_ = np.asarray(self.estimator_.classes_)
         require_two_classes(self.classes_, type(self).__name__)
-        self.costs_ = cost_matrix(self.costs, self.classes_)
-        self._reject_cost, self._decisions = None, self.classes_
-        if self.reject_cost is not None:
-            self._reject_cost = number("reject_cost", self.reject_cost)
-            self._decisions = with_extra_label(self.classes_, self.reject_label, "reject_label")
+        cost_matrix(self.costs, self.classes_)
+        self._rejection()
 
-        weights = (
-            sample_weight
-            if isinstance(self.estimator, FrozenEstimator)
-            else fit_params.get("sample_weight")
-        )
-        trained = fitted_priors(self.estimator_, self._frequencies(y, weights))
-        assert trained is not None
+        # Weights that were routed elsewhere played no part in the estimator's fit.
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        weights = sample_weight if is_frozen or "sample_weight" in fit_params else None
+        # More fits are worth their time only where the answer changes the posteriors.
+        refit_params = None if is_frozen or priors is None else fit_params
+        trained = training_priors(self.estimator_, X, y, weights, refit_params)
+        self.training_priors_ = trained
         self.priors_ = class_priors(priors, self.classes_, trained)
         if (lost := (self.priors_ > 0) & (trained == 0)).any():
             raise ValueError(
                 f"The classes {self.classes_[lost].tolist()} have a training prior of 0, which "
-                "cannot be re-weighted."
+                "cannot be re-weighted. Give fit some rows of each class."
             )
-        self._prior_ratios = (
-            None if priors is None else ratio(self.priors_, trained / trained.sum())
-        )
+        forget(self)
         return self
 
-    def _frequencies(self, y: ArrayLike, sample_weight: Any) -> Array:
-        classes, codes, weights = read_labels(y, sample_weight)
-        totals = dict(zip(classes.tolist(), np.bincount(codes, weights)))
-        if not totals.keys() & set(self.classes_.tolist()):
-            raise ValueError(f"y has none of the estimator's classes, {self.classes_.tolist()}.")
-        return np.array([totals.get(label, 0.0) for label in self.classes_.tolist()])
+    def _rejection(self) -> tuple[float | None, Array]:
+        """The cost of a rejection, if one is allowed, and the label of each decision."""
+        if self.reject_cost is None:
+            return None, self.classes_
+        if self.reject_label is None:
+            raise ValueError("reject_cost needs a reject_label, for predict to return.")
+        cost = number("reject_cost", self.reject_cost)
+        return cost, with_extra_label(self.classes_, self.reject_label, "reject_label")
+
+    @lazy
+    def _prior_ratios(self) -> Array | None:
+        is_same = np.allclose(self.priors_, self.training_priors_, rtol=1e-15, atol=0)
+        return None if is_same else ratio(self.priors_, self.training_priors_)
+
+    @property
+    def costs_(self) -> Array:
+        """The present ``costs``, as a matrix in ``classes_`` order."""
+        return cost_matrix(self.costs, self.classes_)
 
     @property
     def n_features_in_(self) -> int:
@@ -175,20 +197,25 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         """Their names."""
         return self.estimator_.feature_names_in_
 
-    def _map_posteriors(self, X: Any, compute: Any) -> Array:
+    def _inner_proba(self, X: Any) -> Array:
         check_is_fitted(self)
         refuse_dask(X, type(self).__name__)
+        return np.asarray(self.estimator_.predict_proba(X))
 
-        def reweighted(rows: Array) -> Array:
-            proba = rows.T.astype(np.float64, order="C")
-            if self._prior_ratios is not None:
-                proba *= self._prior_ratios[:, None]
-                proba[:, ~proba.any(axis=0)] = self.priors_[:, None]  # sure of a class ruled out
-                proba /= proba.sum(axis=0)
-            return compute(proba)
+    def _reweighted(self, inner: Array) -> Array:
+        """From the estimator's posteriors (n, K) to those under ``priors_`` (K, n)."""
+        proba = inner.T.astype(np.float64, order="C")
+        if self._prior_ratios is not None:
+            proba *= self._prior_ratios[:, None]
+            # A row may be sure of a class whose prior is now 0.
+            proba[:, ~proba.any(axis=0)] = self.priors_[:, None]
+            proba /= proba.sum(axis=0)
+        return proba
 
-        inner = np.asarray(self.estimator_.predict_proba(X))
-        return map_rows(reweighted, inner, CHUNK_VALUES // len(self.classes_) + 1)
+    def _with_costs(self, compute: Callable[[Array, Array], Array], X: Any, costs: Costs) -> Array:
+        inner = self._inner_proba(X)
+        matrix = self.costs_ if costs is None else cost_matrix(costs, self.classes_, (len(inner),))
+        return map_with_costs(lambda rows, own: compute(self._reweighted(rows), own), inner, matrix)
 
     def predict_proba(self, X: Any) -> Array:
         """Compute the posteriors under the deployment priors.
@@ -201,7 +228,8 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._map_posteriors(X, lambda proba: proba)
+        inner = self._inner_proba(X)
+        return map_rows(self._reweighted, inner, CHUNK_VALUES // len(self.classes_) + 1)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Compute the log posteriors, from the estimator's own logs where it has them.
@@ -240,21 +268,44 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         classes, codes, weights = read_labels(y, sample_weight, len(decided))
         return float(np.average(decided == classes[codes], weights=weights))
 
-    def expected_cost(self, X: Any) -> Array:
+    def expected_cost(self, X: Any, costs: Costs = None) -> Array:
         """Compute the expected cost of deciding each class.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
+        costs : array-like or mapping, optional
+            As in :meth:`predict`.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._map_posteriors(X, lambda proba: self.costs_.T @ proba)
+        return self._with_costs(expected_costs, X, costs)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, costs: Costs = None) -> Array:
         """Give each row the class of least expected cost, or ``reject_label`` if that is cheaper.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        costs : array-like of shape (n_samples, n_classes, n_classes) or mapping, optional
+            Costs for each row, in place of the model's own; one matrix will do too. The values of
+            a ``{(true, decided): cost}`` mapping are numbers, or arrays of shape (n_samples,).
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        check_is_fitted(self)
+        reject_cost, labels = self._rejection()
+        return self._with_costs(
+            lambda proba, own: labels[least_cost(proba, own, reject_cost)], X, costs
+        )
+
+    @available_if(_can_explain)
+    def explain(self, X: Any) -> Array:
+        """Split each class's score into what each column adds to it, as the estimator does.
 
         Parameters
         ----------
@@ -262,8 +313,15 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples, n_classes, n_features)
         """
-        return self._map_posteriors(
-            X, lambda proba: self._decisions[least_cost(proba, self.costs_, self._reject_cost)]
-        )
+        check_is_fitted(self)
+        return steps_of(self.estimator_)[0].explain(X)
+
+    @lazy
+    def explain_baseline_(self) -> Array:
+        """The scores of a row with no evidence, under ``priors_``: shape (n_classes,)."""
+        if not _can_explain(self):
+            raise AttributeError("The estimator has no explain_baseline_.")
+        own = steps_of(self.estimator_)[0].explain_baseline_
+        return own if self._prior_ratios is None else own + log(self._prior_ratios)

@@ -20,6 +20,10 @@ def mean_distance_tiebreak(distances: ArrayLike) -> Array:
     -------
     ndarray of shape (n_queries, n_neighbors)
 
+    See Also
+    --------
+    sklearn.neighbors.KNeighborsClassifier : Takes this function as its ``weights``.
+
     Examples
     --------
     >>> from sklearn.neighbors import KNeighborsClassifier

@@ -4,14 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
-from .._base import steps_of
-from .._data.labels import class_index
-from .._decision.scores import class_scores
+from .._base import steps_of, through_front
+from .._data.labels import class_index, read_weights
+from .._decision.scores import class_score
 from .._roc.curve import ROCCurve, ROCPoint
 from .._roc.sweep import roc_sweep
 from .._runtime.arrays import Array
-from .style import COLOURS, axes
+from .style import COLOURS, axes, legend
 
 _DRAWN_STEPS = 4000
 
@@ -34,6 +35,10 @@ class ROCDisplay:
     figure_ : matplotlib Figure
     line_, point_, hull_ : matplotlib Line2D
         The last two are None if not drawn.
+
+    See Also
+    --------
+    roc_sweep : The curve itself.
 
     Examples
     --------
@@ -68,9 +73,10 @@ class ROCDisplay:
 
         Parameters
         ----------
-        estimator : fitted classifier
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
+        estimator : fitted classifier or segmenter
+        X : array-like of shape (n_samples, n_features), or images
+        y : array-like of shape (n_samples,), or masks
+            Pixels that are unlabelled or have no data are left out.
         pos_label : label, optional
             ``classes_[1]`` by default; required with more than two classes.
         sample_weight : array-like of shape (n_samples,), optional
@@ -82,19 +88,20 @@ class ROCDisplay:
         -------
         ROCDisplay
         """
+        check_is_fitted(estimator)
         classes = np.asarray(estimator.classes_)
         if pos_label is None and len(classes) > 2:
             raise ValueError(f"Say which of the classes {classes.tolist()} to draw with pos_label.")
         k = 1 if pos_label is None else class_index(pos_label, classes, "pos_label")
-        scores, weights = (
-            class_scores(estimator, X, classes[[k]])[:, 0],
-            np.ravel(1 if sample_weight is None else sample_weight),
+        labels, scores, decisions = _responses(estimator, X, y, classes, k)
+        weights = read_weights(
+            None if sample_weight is None else np.ravel(sample_weight), len(labels)
         )
-        truth, decided = np.ravel(y) == classes[k], np.ravel(estimator.predict(X)) == classes[k]
-        curve = roc_sweep(truth, scores, sample_weight=None if sample_weight is None else weights)
+        curve = roc_sweep(labels, scores, pos_label=classes[k], sample_weight=weights)
+        truth, decided = labels == classes[k], decisions == classes[k]
         # With more than two classes that point need not lie on the curve.
         rates = [
-            float((weights * (own & decided)).sum() / (weights * own).sum())
+            float(np.average(decided[own], weights=None if weights is None else weights[own]))
             for own in (~truth, truth)
         ]
         point = ROCPoint(float(scores.min(where=decided, initial=np.inf)), *rates)
@@ -178,7 +185,7 @@ class ROCDisplay:
                 corners.fpr, corners.tpr, "--", color=self.line_.get_color(), linewidth=1
             )
         if (point := self.operating_point) is not None:
-            is_new = "Bayes rule" not in ax.get_legend_handles_labels()[1]
+            is_new = "Bayes rule" not in [line.get_label() for line in ax.lines]
             (self.point_,) = ax.plot(
                 point.fpr,
                 point.tpr,
@@ -196,8 +203,22 @@ class ROCDisplay:
             xlim=(-0.02, 1.02),
             ylim=(-0.02, 1.02),
         )
-        ax.legend(loc="lower right", fontsize="small")
+        # matplotlib's own list leaves out a curve whose name starts with "_".
+        handles = ax.get_legend_handles_labels()[0]
+        handles += [line for line in ax.lines if line.get_gid() == "roc" and line not in handles]
+        labels = [handle.get_label() for handle in handles]
+        legend(ax, handles, labels, loc="lower right", fontsize="small")
         return self
+
+
+def _responses(estimator: Any, X: Any, y: Any, classes: Array, k: int) -> tuple[Array, ...]:
+    """The label, the score for class ``k`` and the decision of each row or pixel: each (n,)."""
+    if not hasattr(steps_of(estimator)[-1], "labelled_pixels"):
+        return np.ravel(y), class_score(estimator, X, classes[k]), np.ravel(estimator.predict(X))
+    segmenter, images = through_front(estimator, X)
+    labels, margins = segmenter.labelled_pixels(images, y, "decision_function")
+    scores = margins[:, k] if margins.ndim == 2 else margins if k else -margins
+    return labels, scores, segmenter.labelled_pixels(images, y, "predict")[1]
 
 
 def _visible_points(curve: ROCCurve) -> Array | slice:

@@ -1,18 +1,18 @@
 """The ROC curve, its operating points and its area."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
-from .._data.parameters import checked_priors, class_priors, number
-from .._decision.costs import cost_matrix
+from .._data.parameters import checked_priors, class_priors, number, option
+from .._decision.costs import Costs, cost_matrix
 from .._persistence.saved_form import Picklable
 from .._runtime.arrays import EPS, Array
 from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices
 from .._runtime.lazy import lazy
+from .variance import INTERVALS, delong_term, require_two_of_each
 
 
 class ROCPoint(NamedTuple):
@@ -41,6 +41,18 @@ class ROCCurve(Picklable):
         The negative label, or None if there are several, and the positive one.
     prevalence : float
         The positives' share of the weight.
+    interval_method : {"wilson", "delong"}
+        What ``auc_interval`` uses by default.
+
+    See Also
+    --------
+    roc_sweep : Makes the curve.
+    ROCDisplay : Draws it.
+
+    References
+    ----------
+    DeLong, DeLong and Clarke-Pearson, "Comparing the areas under two or more correlated receiver
+    operating characteristic curves", Biometrics 44, 1988.
 
     Examples
     --------
@@ -58,11 +70,12 @@ class ROCCurve(Picklable):
     sizes: tuple[float, ...]
     classes: tuple[Any, Any]
     prevalence: float
+    interval_method: str = "wilson"
 
     def __repr__(self) -> str:
         return f"ROCCurve(auc={self.auc:.4f}, n_points={len(self.fpr)})"
 
-    def _sum_over_steps(self, term: Any) -> Any:
+    def _sum_over_steps(self, term: Callable[[Array, Array], Any]) -> Any:
         """Add up ``term(fpr, tpr)`` over pieces of the curve that share their end points."""
         pieces = [slice(s.start, s.stop + 1) for s in row_slices(len(self.fpr) - 1, CHUNK_VALUES)]
         return sum(map_chunks(lambda piece: term(self.fpr[piece], self.tpr[piece]), pieces))
@@ -72,35 +85,42 @@ class ROCCurve(Picklable):
         """The area under the curve: the chance that a positive outscores a negative, ties half."""
         return min(float(self._sum_over_steps(_area)), 1.0)
 
-    @property
+    @lazy
     def auc_variance(self) -> float:
         """DeLong's estimate of the variance of ``auc``."""
         require_two_of_each(self.sizes)
-        auc = self.auc
+        auc, (n_negative, n_positive) = self.auc, self.sizes
 
-        def spreads(fpr: Array, tpr: Array) -> Array:
-            beaten_by, beats = (tpr[1:] + tpr[:-1]) / 2, 1 - (fpr[1:] + fpr[:-1]) / 2
-            return np.array(
-                [np.diff(fpr) @ (beaten_by - auc) ** 2, np.diff(tpr) @ (beats - auc) ** 2]
-            )
+        def terms(fpr: Array, tpr: Array) -> float:
+            # The rows of one step share their score, and so their placement.
+            of_negatives, of_positives = (tpr[1:] + tpr[:-1]) / 2, 1 - (fpr[1:] + fpr[:-1]) / 2
+            negatives = delong_term(of_negatives - auc, n_negative, np.diff(fpr))
+            return negatives + delong_term(of_positives - auc, n_positive, np.diff(tpr))
 
-        return float((self._sum_over_steps(spreads) / (np.array(self.sizes) - 1)).sum())
+        return self._sum_over_steps(terms)
 
-    def auc_interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """Compute DeLong's confidence interval for the AUC, cut to [0, 1].
+    def auc_interval(
+        self, confidence: float = 0.95, *, method: str | None = None
+    ) -> tuple[float, float]:
+        """Compute a confidence interval for the AUC.
 
         Parameters
         ----------
         confidence : float, default=0.95
+        method : {"wilson", "delong"}, optional
+            "wilson", the default, is a score interval on DeLong's variance, which keeps its level
+            with few positives and near an AUC of 1. "delong" is the AUC plus or minus so many
+            standard errors, cut to [0, 1], as in pROC.
 
         Returns
         -------
         low, high : float
         """
+        method = option("method", self.interval_method if method is None else method, INTERVALS)
         if number("confidence", confidence, 0, 1) in (0, 1):
             raise ValueError(f"confidence must lie strictly between 0 and 1; got {confidence}.")
-        margin = float(ndtri((1 + confidence) / 2)) * self.auc_variance**0.5
-        return max(self.auc - margin, 0.0), min(self.auc + margin, 1.0)
+        low, high = INTERVALS[method](self.auc, self.auc_variance, min(self.sizes), confidence)
+        return max(low, 0.0), min(high, 1.0)
 
     def partial_auc(self, max_fpr: float, *, standardized: bool = False) -> float:
         """Compute the area under the curve from a false positive rate of 0 to ``max_fpr``.
@@ -192,15 +212,16 @@ class ROCCurve(Picklable):
         """
         return self._point(abs(self.fpr + self.tpr - 1).argmin())
 
-    def at_min_risk(self, costs: Any = None, priors: Any = None) -> ROCPoint:
+    def at_min_risk(self, costs: Costs = None, priors: Any = None) -> ROCPoint:
         """Find the point of least expected cost.
 
         Parameters
         ----------
-        costs : array-like of shape (2, 2) or mapping, optional
-            ``costs[true, decided]``, in the order (negative, positive). By default errors cost 1.
-        priors : (float, float), mapping or "uniform", optional
-            Of (negative, positive). By default, their frequencies.
+        costs : array-like of shape (2, 2), DataFrame or mapping, optional
+            ``costs[true, decided]``, by label or else in the order (negative, positive). By default
+            errors cost 1.
+        priors : (float, float), Series, mapping or "uniform", optional
+            By label, or else of (negative, positive). By default, their frequencies.
 
         Returns
         -------
@@ -213,11 +234,6 @@ class ROCCurve(Picklable):
         )
         per_false, per_true = shares * (matrix[:, 1] - matrix[:, 0])
         return self._point((per_false * self.fpr + per_true * self.tpr).argmin())
-
-
-def require_two_of_each(sizes: Any) -> None:
-    if min(sizes) < 2:
-        raise ValueError("DeLong's variance needs at least two positives and two negatives.")
 
 
 def _area(fpr: Array, tpr: Array) -> float:

@@ -41,6 +41,11 @@ def roc_sweep(
     -------
     ROCCurve
 
+    See Also
+    --------
+    class_score : A classifier's scores for either class.
+    multiclass_auc : The area alone, for any number of classes.
+
     Examples
     --------
     >>> from sklearn_bayesdecision import roc_sweep
@@ -99,9 +104,10 @@ def _flat_like(values: Any, y_true: Any, name: str) -> Array:
 def sweep(
     positive: Array, scores: Array, weights: Array | None, classes: tuple[Any, Any]
 ) -> ROCCurve:
-    """Sort each class apart, then merge the two range by range."""
+    """The curve of checked arrays (n,). Two plain sorts and a merge beat one ``argsort``."""
 
     def sort_class(members: Array) -> tuple[Array, Array | None]:
+        """Its ascending scores, and the total weight of its highest 0, 1, 2, ... scores."""
         if weights is None:
             own = _compressed(scores, members)
             own.sort()
@@ -122,9 +128,10 @@ def sweep(
     for (own, cumulative), passed in zip(sides, counts):
         if cumulative is not None:
             passed[:] = cumulative[passed.astype(np.intp)]
+        # Weights that were scaled to a small sum do not make the sample smaller than its rows.
         sizes.append(float(max(passed[-1], len(own))))
         passed /= passed[-1]
-    return ROCCurve(thresholds, counts[0], counts[1], tuple(sizes), classes, _share(sides))
+    return ROCCurve(thresholds, counts[0], counts[1], tuple(sizes), classes, _prevalence(sides))
 
 
 def _compressed(values: Array, chosen: Array) -> Array:
@@ -142,7 +149,7 @@ def refuse_nan(sorted_scores: Array) -> None:
         raise ValueError("The scores contain NaN, which has no rank.")
 
 
-def _share(sides: list[tuple[Array, Array | None]]) -> float:
+def _prevalence(sides: list[tuple[Array, Array | None]]) -> float:
     negative, positive = (
         len(own) if cumulative is None else cumulative[-1] for own, cumulative in sides
     )
@@ -150,7 +157,7 @@ def _share(sides: list[tuple[Array, Array | None]]) -> float:
 
 
 def _merge(negatives: Array, positives: Array) -> tuple[Array, list[Array]]:
-    """Descending distinct scores after ``inf``, and how many of each class reach each."""
+    """From sorted scores to thresholds, and how many of each class are at or above each."""
     pivots = np.unique(
         np.concatenate([negatives[_RANGE_SIZE::_RANGE_SIZE], positives[_RANGE_SIZE::_RANGE_SIZE]])
     )
@@ -175,7 +182,7 @@ def _merge(negatives: Array, positives: Array) -> tuple[Array, list[Array]]:
             len(positives) - p0 - (starts - below),
         )
 
-    # Pages that ties leave unused are never touched.
+    # There is room for every score; what ties leave unused is never touched, and costs nothing.
     columns = [np.empty(len(negatives) + len(positives) + 1) for _ in range(3)]
     columns[0][0], columns[1][0], columns[2][0] = np.inf, 0.0, 0.0
     used = 1

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import TransformerMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Estimator, atomic
 from .._data.labels import Labels, class_index, read_labels, require_two_classes
 from .._data.parameters import integer, option
+from .._data.sparse import SparseRows
 from .._data.tables import (
     check_input_features,
     checked_table,
@@ -64,6 +66,10 @@ class ROCTransformer(TransformerMixin, Estimator):
     feature_names_in_ : ndarray of shape (n_features,)
         Only after a fit on a DataFrame with text column names.
 
+    See Also
+    --------
+    roc_sweep : One curve, outside a pipeline.
+
     Examples
     --------
     >>> from sklearn_bayesdecision import ROCTransformer
@@ -92,9 +98,9 @@ class ROCTransformer(TransformerMixin, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        tags.input_tags.allow_nan = (
-            self.estimator is not None and get_tags(self.estimator).input_tags.allow_nan
-        )
+        inner = None if self.estimator is None else get_tags(self.estimator).input_tags
+        tags.input_tags.allow_nan = inner is not None and inner.allow_nan
+        tags.input_tags.sparse = inner is None or inner.sparse
         return tags
 
     @atomic
@@ -116,8 +122,8 @@ class ROCTransformer(TransformerMixin, Estimator):
         if isinstance(self.cv, str):
             raise ValueError(f"cv must be a number of folds, a splitter or None; got {self.cv!r}.")
         has_model = self.estimator is not None
-        X = (checked_table if has_model else read_finite_table)(self, X, reset=True)
-        labels = read_labels(y, None, len(X))
+        X = self._read(X, has_model, reset=True)
+        labels = read_labels(y, None, X.shape[0])
         self.classes_, codes = labels.classes, labels.codes
         require_two_classes(self.classes_, type(self).__name__)
         n_classes = len(self.classes_)
@@ -150,6 +156,15 @@ class ROCTransformer(TransformerMixin, Estimator):
         self.auc_ = np.array([curve.auc for curve in self.curves_])
         self.thresholds_ = self._chosen_thresholds()
         return self
+
+    def _read(self, X: Any, for_model: bool, *, reset: bool) -> Any:
+        if for_model:
+            table = checked_table(self, X, reset=reset)
+            return table.matrix if isinstance(table, SparseRows) else table
+        if issparse(X):  # every entry is a score, and the result is dense anyway
+            require_memory(8 * np.prod(X.shape), "The scores", "Pass fewer rows or columns.")
+            X = X.toarray()
+        return read_finite_table(self, X, reset=reset)
 
     def _scores(self, model: Any, X: Any) -> Array:
         return class_scores(model, X, self.classes_[self._positives])
@@ -195,12 +210,11 @@ class ROCTransformer(TransformerMixin, Estimator):
             Curve after curve.
         """
         check_is_fitted(self)
-        if self.estimator_ is None:
-            scores = read_finite_table(self, X, reset=False)
-        else:
-            scores = self._scores(self.estimator_, checked_table(self, X, reset=False))
+        scores = self._read(X, self.estimator_ is not None, reset=False)
+        if self.estimator_ is not None:
+            scores = self._scores(self.estimator_, scores)
             slack = _SCORE_ROUNDING[scores.itemsize] * np.maximum(abs(scores), 1)
-            # A row must pass its own score as a threshold, and as a threshold let itself pass.
+            # Whichever way a score rounds, a row passes the threshold at its own score.
             scores = scores + slack if self._output == "decisions" else scores - slack
         if self._output == "decisions":
             require_memory(

@@ -74,17 +74,9 @@ def map_rows(
         require_memory(len(X) * first.nbytes, "The result", "Pass fewer rows at a time.")
         out = np.empty((len(X), *first.T.shape[1:]), first.dtype, "C" if rows_first else "F")
         slices = row_slices(len(X), chunk_rows)
-        run_chunks(lambda rows: _write_transposed(out[rows], compute(X[rows])), slices)
+        run_chunks(lambda rows: np.copyto(out[rows], compute(X[rows]).T, "unsafe"), slices)
         result = out.T
     return np.ascontiguousarray(result.T) if rows_first else result
-
-
-def _write_transposed(out: Array, result: Array) -> None:
-    if result.ndim == 2 and len(result) <= 6:  # numpy would loop over the short axis
-        for column, values in enumerate(result):
-            out[:, column] = values
-    else:
-        out[...] = result.T
 
 
 class _Run:

@@ -49,8 +49,8 @@ def _control_groups(controller: str) -> Iterator[Path]:
         _, _, _, root, mount_point, *_, file_system, _, options = line.split(" ")
         has_controller = file_system == "cgroup2" or controller in options.split(",")
         if file_system in groups and has_controller:
-            path = groups[file_system]  # a container may see only a part of the tree
-            inside = path.relative_to(root) if path.is_relative_to(root) else Path()
+            own = groups[file_system]  # a container may see only a part of the tree
+            inside = own.relative_to(root) if own.is_relative_to(root) else Path()
             yield from (mount_point / group for group in (inside, *inside.parents))
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,10 +7,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import ConvexHull
 from scipy.stats import norm
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.naive_bayes import GaussianNB
 
-from sklearn_bayesdecision import GaussianBayes, compare_auc, roc_sweep
+from sklearn_bayesdecision import GaussianBayes, class_score, compare_auc, roc_sweep
 
 from ..reference import blobs, pair_counting_auc
 
@@ -120,7 +123,9 @@ def test_a_threshold_plugs_into_scikit_learn():
 def test_delong_on_six_scores():
     curve = roc_sweep([1, 1, 1, 0, 0, 0], [2, 4, 6, 1, 3, 5])
     assert (curve.auc, curve.auc_variance) == pytest.approx((2 / 3, 2 / 27))
-    assert curve.auc_interval() == pytest.approx((2 / 3 - norm.ppf(0.975) * np.sqrt(2 / 27), 1))
+    assert curve.auc_interval(method="delong") == pytest.approx(
+        (2 / 3 - norm.ppf(0.975) * np.sqrt(2 / 27), 1)
+    )
 
 
 def test_compare_auc_against_the_table_of_pairs():
@@ -129,7 +134,9 @@ def test_compare_auc_against_the_table_of_pairs():
     gap = np.subtract(*((s[y][:, None] > s[~y]) + 0.5 * (s[y][:, None] == s[~y]) for s in (a, b)))
     variance = sum(gap.mean(axis).var(ddof=1) / gap.shape[1 - axis] for axis in (0, 1))
     z = gap.mean() / np.sqrt(variance)
-    assert compare_auc(y, a, b) == pytest.approx((gap.mean(), z, 2 * norm.sf(abs(z))))
+    assert compare_auc(y, a, b, method="delong") == pytest.approx(
+        (gap.mean(), z, 2 * norm.sf(abs(z)))
+    )
     assert compare_auc(y, a, np.exp(a)) == (0, 0, 1)
 
 
@@ -143,3 +150,55 @@ def test_the_interval_covers_and_the_test_holds_its_size():
         rejected += compare_auc(y, a, b).pvalue < 0.05
     assert covered / 2000 == pytest.approx(0.95, abs=0.015)
     assert rejected / 2000 == pytest.approx(0.05, abs=0.015)
+
+
+@pytest.mark.parametrize("auc", [0.7, 0.9, 0.98])
+def test_the_level_holds_with_ten_positives(auc):
+    rng, y = np.random.default_rng(1), np.arange(110) < 10
+    covered = rejected = 0
+    for _ in range(500):
+        a, b = rng.normal(y * norm.ppf(auc) * np.sqrt(2), size=(2, 110))
+        low, high = roc_sweep(y, a).auc_interval()
+        covered += low <= auc <= high
+        rejected += compare_auc(y, a, b).pvalue < 0.05
+    assert covered / 500 > 0.93
+    assert rejected / 500 < 0.06
+
+
+def test_four_rows_prove_nothing():
+    y, scores = [0, 0, 1, 1], np.arange(4)
+    assert compare_auc(y, scores, -scores).pvalue > 0.25
+    low, high = roc_sweep(y, scores).auc_interval()
+    assert low < 0.75
+    assert high == 1
+
+
+def test_the_methods_agree_on_many_rows():
+    y, a = noisy(20_000)
+    b, curve = a + noisy(20_000, seed=1)[1] / 8, roc_sweep(y, a)
+    assert curve.auc_interval() == pytest.approx(curve.auc_interval(method="delong"), abs=2e-4)
+    plain = compare_auc(y, a, b, method="delong")
+    assert compare_auc(y, a, b).statistic == pytest.approx(plain.statistic, rel=0.01)
+
+
+@pytest.mark.parametrize("model", [GaussianBayes(), GaussianNB(), RidgeClassifier()], ids=repr)
+@pytest.mark.parametrize("labels", [["bad", "good"], ["bad", "fair", "good"]])
+def test_class_score_ranks_whichever_class_is_named(model, labels):
+    X, codes = blobs(k=len(labels))
+    y = np.array(labels)[codes]
+    model.fit(X, y)
+    for label in ("bad", "good"):
+        scores = class_score(model, X, label)
+        assert scores[model.predict(X) == label].mean() > scores.mean()
+        assert roc_sweep(y, scores, pos_label=label).auc > 0.7
+
+
+@pytest.mark.parametrize("labels", [["bad", "good"], [False, True], [0, 1]])
+def test_min_risk_goes_by_label(labels):
+    y, scores = noisy()
+    positive, negative = labels
+    curve = roc_sweep(np.where(y, positive, negative), scores, pos_label=positive)
+    costs = pd.DataFrame([[0, 7], [1, 0]], index=labels, columns=labels)
+    assert curve.at_min_risk(costs) == curve.at_min_risk([[0, 1], [7, 0]])
+    priors = pd.Series([0.1, 0.9], index=labels)
+    assert curve.at_min_risk(priors=priors) == curve.at_min_risk(priors=[0.9, 0.1])

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import coo_matrix
 from scipy.special import logit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
@@ -92,6 +93,14 @@ def test_decisions_at_values_or_quantiles():
 def test_sure_votes_keep_finite_thresholds():
     curve = ROCTransformer(KNeighborsClassifier(1)).fit(*blobs(k=2)).curves_[0]
     assert curve.at_threshold(curve.at_fpr(0).threshold).fpr == 0
+
+
+@pytest.mark.parametrize("model", [None, SVC(kernel="linear")])
+def test_sparse_input(model):
+    X, y = blobs(60, k=2)
+    X = X.clip(0)
+    sparse = ROCTransformer(model).fit_transform(coo_matrix(X), y)
+    assert_allclose(sparse, ROCTransformer(model).fit_transform(X, y))
 
 
 def test_pairwise_margins_are_refused():

@@ -61,7 +61,7 @@ def training_priors(
     seen = _Posteriors(proba, codes[scored], weights[scored])
     guess = seen.likeliest(guesses)
     measured = seen.corrected(guess)
-    priors = guess if seen.look_memorised else measured
+    priors = guess if seen.look_memorised(measured) else measured
     if refit_params is not None and measured is not guesses[0] and usual[1].min() >= _N_FOLDS:
         with suppress(ValueError, IndexError):  # the estimator may not accept a part of the rows
             proba = _out_of_fold(estimator, X, y, refit_params, scored, codes)
@@ -131,11 +131,10 @@ class _Posteriors:
 
     def __init__(self, proba: Array, codes: Array, weights: Array) -> None:
         proba, rows = np.array(proba, dtype=np.float64), np.arange(len(codes))
-        # Far fewer errors than the posteriors themselves expect.
-        n_errors = np.count_nonzero(proba.argmax(axis=1) != codes)
-        self.look_memorised = 4 * n_errors < (1 - proba.max(axis=1)).sum()
         shares = weights / np.bincount(codes, weights)[codes]
         class_means = csr_array((shares, (codes, rows)))
+        self.error_rates = class_means @ (proba.argmax(axis=1) != codes)  # (K,)
+        self.expected_error_rates = class_means @ (1 - proba.max(axis=1))
         # The posteriors less the labels. Their class means, M less the identity, are the rates at
         # which probability flows from each class to the others. Under the priors the flows balance.
         proba[rows, codes] = 0
@@ -144,6 +143,10 @@ class _Posteriors:
         proba -= self.rates[codes]
         self.variances = class_means.power(2) @ np.square(proba, out=proba)  # of each rate
         self.one_row = np.bincount(codes, shares**2)  # (K,) a typical row's share of its class
+
+    def look_memorised(self, priors: Array) -> bool:
+        """Whether there are far fewer errors than the posteriors themselves expect."""
+        return bool(3 * priors @ self.error_rates < priors @ self.expected_error_rates)
 
     def likeliest(self, guesses: list[Array]) -> Array:
         """The first guess, unless another fits far better."""

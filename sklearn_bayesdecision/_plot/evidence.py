@@ -182,6 +182,6 @@ def _brief(value: Any) -> str:
     if value is None:
         return "missing"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e15 else f"{value:.4g}"
     text = " ".join(str(value).split()).removesuffix(" 00:00:00")
     return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"

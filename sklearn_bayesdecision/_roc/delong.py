@@ -80,9 +80,9 @@ def compare_auc(
         return AUCComparison(0.0, 0.0, 1.0)
     terms = np.array([delong_term(own - difference, len(own)) for own in gains])
     if method == "welch":
-        # A few rows can agree by chance. So each class gets the variance of one more row, which
-        # takes back the whole difference.
-        terms += abs(difference) / sizes**2
+        # A few rows can agree by chance. So each class gets the variance of one more row, on
+        # which the scores do equally well.
+        terms += (difference / sizes) ** 2
     with np.errstate(divide="ignore"):
         statistic = float(difference / np.sqrt(terms.sum()))
     if method == "welch":

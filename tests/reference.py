@@ -3,10 +3,12 @@
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 
 import numpy as np
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
+from threadpoolctl import threadpool_limits
 
 import sklearn_bayesdecision as bd
 
@@ -29,6 +31,12 @@ def blobs(n=300, d=4, k=3, seed=0):
         X[y == label] = rng.standard_normal(((y == label).sum(), d)) @ mixing
         X[y == label] += rng.normal(0, 2 / np.sqrt(d), d)
     return X, y
+
+
+def shifted_classes(sizes, d, shift, seed=0):
+    """Round classes of these sizes, each ``shift`` further along every axis."""
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    return np.random.default_rng(seed).normal(size=(len(y), d)) + shift * y[:, None], y
 
 
 def with_holes(X, share, seed=0):
@@ -94,6 +102,15 @@ def pair_counting_auc(positive, scores, weights=None):
     return np.average(
         (a > b) + 0.5 * (a == b), weights=np.outer(weights[positive], weights[~positive])
     )
+
+
+def working_megabytes(call):
+    with threadpool_limits(2):
+        tracemalloc.start()
+        result = call()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return (peak - getattr(result, "nbytes", 0)) / 1e6
 
 
 def run_python(script):

@@ -82,7 +82,8 @@ def test_a_nonsense_parameter_is_refused_by_name(estimator, name):
     model = clone(estimator).set_params(**{name: "nonsense"})
     if name == "reject_cost":
         model.set_params(reject_label=-1)
-    with pytest.raises(ValueError, match=f"{name.rstrip('s')}|nonsense"):
+    # scikit-learn's own check of a seed does not name the parameter.
+    with pytest.raises(ValueError, match="to seed" if name == "random_state" else rf"\b{name}\b"):
         model.fit(X, y)
 
 
@@ -142,9 +143,26 @@ def test_docstring_examples(name):
 def test_the_python_in_the_docs_runs(page, tmp_path, monkeypatch):
     text = (Path(__file__).parents[1] / page).read_text()
     blocks = re.findall(r"^```python\n(.*?)^```", text, flags=re.S | re.M)
-    assert blocks or page != "README.md"
+    assert len(blocks) == text.count("```py"), "every block of Python must be marked to be run"
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks), {})
+    exec("\n".join(blocks), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("name", bd.__all__)
+def test_the_source_of_a_public_name_can_be_shown(name):
+    assert re.search(rf"^(class|def) {name}\b", inspect.getsource(getattr(bd, name)), re.M)
+
+
+@pytest.mark.parametrize("estimator", CLASSIFIERS, ids=repr)
+def test_fitted_attributes_are_stored_and_follow_a_refit(estimator):
+    X, y = blobs()
+    model = clone(estimator).fit(X, y)
+    names = [n for n in dir(model) if re.fullmatch("[a-z].*_", n) and hasattr(model, n)]
+    assert all(getattr(model, name) is getattr(model, name) for name in names)
+    model, fresh = model.fit(X[:99, :3], y[:99]), clone(estimator).fit(X[:99, :3], y[:99])
+    for name in names:
+        if isinstance(getattr(fresh, name), np.ndarray):
+            assert_array_equal(getattr(model, name), getattr(fresh, name))
 
 
 def test_the_core_needs_no_extra_and_names_a_missing_one():

@@ -13,9 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import sklearn_bayesdecision as bd
+from sklearn_bayesdecision._gaussian.covariance import estimate
 from sklearn_bayesdecision._persistence.saved_form import FORMAT
 
-from .reference import CLASSIFIERS, blobs, with_holes
+from .reference import CLASSIFIERS, MIXTURES, PROBABILISTIC, blobs, response, with_holes
 
 FOLDER = Path(__file__).parent / "pickles"
 
@@ -126,6 +127,29 @@ def test_released_states_answer_as_they_did(version, kind):
                     assert_allclose(found, value, rtol=1e-9, atol=1e-9, err_msg=where)
                 else:
                     assert_array_equal(found, value, err_msg=where)
+
+
+def test_a_saved_model_does_not_follow_the_constants_of_estimation(monkeypatch):
+    X, y = blobs(45, 6)
+    models = [clone(model).fit(X, y) for model in PROBABILISTIC if hasattr(model, "sample")]
+    models += [clone(MIXTURES[0]).fit(X, y), bd.GaussianBayes().partial_fit(X, y)]
+    saved = [pickle.dumps(model) for model in models]
+    expected = [model.predict_proba(X) for model in models]
+    monkeypatch.setattr(estimate, "ROWS_PER_FEATURE", 50)
+    monkeypatch.setattr(estimate, "VARIANCE_FLOOR", 0.1)
+    assert abs(clone(models[0]).fit(X, y).predict_proba(X) - expected[0]).max() > 0.01
+    for own, proba in zip(saved, expected):
+        assert_array_equal(pickle.loads(own).predict_proba(X), proba)
+    test_released_states_answer_as_they_did(1, "Gaussian")
+
+
+def test_a_released_stream_goes_on():
+    X, y = blobs(30, 5)
+    for name, saved, _, _ in saved_states(1):
+        if name == "unfinished stream" and b"Histogram" not in saved:
+            model = pickle.loads(saved).partial_fit(X[20:], y[20:])
+            whole = clone(model).partial_fit(X, y, classes=[0, 1, 2, 3])
+            assert_allclose(response(model, X), response(whole, X), atol=1e-9)
 
 
 def test_pickles_name_no_private_attribute():

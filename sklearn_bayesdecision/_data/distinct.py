@@ -44,9 +44,14 @@ class DistinctRows:
             if table.weights is not None:
                 wanted &= table.weights[piece] > 0
             rows = np.arange(*piece.indices(len(table.X)))[wanted]
-            keys = table.codes[rows].astype(np.uint64) << _HASH_BITS | _hashes(table.X, rows)
+            keys = table.codes[rows].astype(np.uint64) << _HASH_BITS | row_hashes(table.X, rows)
             found = cls._capped(np.concatenate([found.keys, keys]), found.plenty, cap)
         return found
+
+    @classmethod
+    def uncounted(cls, n_groups: int) -> Self:
+        """For rows that are not at hand: all are taken as distinct."""
+        return cls(np.zeros(0, dtype=np.uint64), np.ones(n_groups, dtype=bool), 0)
 
     @classmethod
     def _capped(cls, keys: Array, plenty: Array, cap: int) -> Self:
@@ -64,7 +69,10 @@ class DistinctRows:
         if self.plenty.all():
             return self
         keys = np.concatenate([self.keys, other.keys])
-        return self._capped(keys, self.plenty | other.plenty, min(self.cap, other.cap))
+        return self._capped(keys, self.plenty | other.plenty, max(self.cap, other.cap))
+
+    def capped_at(self, cap: int) -> Self:
+        return self if cap >= self.cap else self._capped(self.keys.copy(), self.plenty, cap)
 
     def regroup(self, positions: Array, n_groups: int) -> Self:
         """The same groups at ``positions``, which rise, in a longer list."""
@@ -77,13 +85,14 @@ def _groups(keys: Array) -> Array:
     return (keys >> _HASH_BITS).astype(np.intp)
 
 
-def _hashes(X: Array, rows: Array) -> Array:
+def row_hashes(X: Array, rows: Array) -> Array:
     """A hash of each of these rows that is the same for any dtype and order: shape (n,)."""
     hashes = np.empty(len(rows), dtype=np.uint64)
     for piece in row_slices(len(rows), CHUNK_VALUES // X.shape[1]):
         # Round numbers differ in their leading bytes alone. Swapped, those are the low ones,
         # which a product carries into every bit of the sum.
-        words = gather(X, rows[piece]).astype(">f8").view("<u8")
+        # Adding 0 turns -0.0 into 0.0.
+        words = np.add(gather(X, rows[piece]), 0.0, dtype=np.float64).byteswap(True).view(np.uint64)
         np.einsum("ij,j->i", words, _multipliers(X.shape[1]), out=hashes[piece])
     return hashes >> (np.uint64(64) - _HASH_BITS)
 

@@ -1,27 +1,44 @@
 """Linear scores that stay exact far from the origin."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from .._persistence.saved_form import record
 from .._runtime.arrays import Array, centred, thin_product
 from .._runtime.chunks import CHUNK_VALUES
+from .._runtime.lazy import lazy
 
 # Terms up to this size may cancel in a score: what is left is good to about 1e-10.
 HARMLESS = 1e6
 
 
+@record("affine")
+@dataclass(frozen=True, eq=False)
 class Affine:
-    """The scores ``coef @ (x - centre) + bias``."""
+    """The scores ``coef @ (x - centre) + bias``, from rows (n, d) to (K, n)."""
 
-    def __init__(self, coef: Array, bias: Array, centre: Array) -> None:
-        self.coef, self.bias, self.centre = np.asfortranarray(coef), bias, centre
-        self.intercept = bias - coef @ centre
-        self.chunk_rows = max(4 * CHUNK_VALUES // (coef.shape[1] + 4 * len(coef)), 64)
-        # Centring is a pass over the rows, spent only where their offset would cost digits.
-        far = (abs(coef) @ abs(centre)).max() > HARMLESS / 100
-        self._origin = centre if far else None
-        self._constant = (bias if far else self.intercept)[:, None]
+    coef: Array  # (K, d)
+    bias: Array  # (K,)
+    centre: Array  # (d,)
+
+    @lazy
+    def intercept(self) -> Array:
+        return self.bias - self.coef @ self.centre
+
+    @property
+    def chunk_rows(self) -> int:
+        return max(4 * CHUNK_VALUES // (self.coef.shape[1] + 4 * len(self.coef)), 64)
+
+    @lazy
+    def _terms(self) -> tuple[Array, Array | None, Array]:
+        """Centring is a pass over the rows, spent only where their offset would cost digits."""
+        far = (abs(self.coef) @ abs(self.centre)).max() > HARMLESS / 100
+        constant = (self.bias if far else self.intercept)[:, None]
+        return np.asfortranarray(self.coef), self.centre if far else None, constant
 
     def __call__(self, X: Array) -> Array:
-        scores = thin_product(self.coef, centred(X, self._origin))
-        scores += self._constant
+        coef, origin, constant = self._terms
+        scores = thin_product(coef, centred(X, origin))
+        scores += constant
         return scores

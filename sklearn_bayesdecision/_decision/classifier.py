@@ -1,6 +1,6 @@
 """The path from statistics to predictions, written once for all classifiers."""
 
-from abc import ABCMeta, abstractmethod
+from abc import ABCMeta
 from collections.abc import Callable
 from copy import copy
 from typing import Any, ClassVar
@@ -24,15 +24,21 @@ from .posterior import best_class, decision_values, log_posterior, posterior
 class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
     """A classifier whose model maps rows to scores (K, n) through ``_model.scores``."""
 
-    _saved: ClassVar = {"statistics": "_statistics", "settings": "_settings"}
+    _saved: ClassVar = {"statistics": "_statistics", "settings": "_settings", "model": "_model"}
 
     classes_: Array
     n_features_in_: int
     _statistics: Any
     _settings: dict[str, Any]  # the parameters as they were at fit, checked
 
-    @abstractmethod
-    def _build_model(self) -> Any: ...
+    def _build_model(self) -> Any:
+        """Estimate the model from ``_statistics``, unless ``fit`` stores one itself."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     @lazy
     def _model(self) -> Any:
@@ -90,6 +96,25 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         """
         classes: Any = vars(self).get("classes_")
         return self._map_scores(X, lambda scores: np.take(classes, best_class(scores)))
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Compute the accuracy.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        if not any(map(is_dask, (X, y, sample_weight))):
+            return super().score(X, y, sample_weight)
+        from .._data.dask import lazy_accuracy
+
+        return lazy_accuracy(self.predict, X, y, sample_weight)
 
 
 class ProbabilisticClassifier(ScoringClassifier):

@@ -77,12 +77,26 @@ class BayesRule:
         return scores
 
 
+def _softmax(scores: Array) -> tuple[Array, Array]:
+    """Overwrite ``scores`` with their softmax. Gives their maxima, and the sums below those."""
+    top = np.maximum.reduce(scores)
+    scores -= top
+    np.exp(scores, out=scores)
+    total = np.add.reduce(scores)
+    scores /= total
+    return top, total
+
+
 def posterior(scores: Array) -> Array:
     """The softmax over classes. Overwrites ``scores``."""
-    scores -= np.maximum.reduce(scores)
-    np.exp(scores, out=scores)
-    scores /= np.add.reduce(scores)
+    _softmax(scores)
     return scores
+
+
+def normalise(scores: Array) -> Array:
+    """Overwrite log joint densities (K, n) with posteriors, and give the log marginals (n,)."""
+    top, total = _softmax(scores)
+    return top + np.log(total)
 
 
 def log_posterior(scores: Array) -> Array:

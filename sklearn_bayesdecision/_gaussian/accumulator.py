@@ -36,29 +36,36 @@ class MomentAccumulator:
         self.scatter = np.zeros(kind.scatter_shape(*origin.shape))
 
     def part(self, X: Array, codes: Array, weights: Array | None) -> Part:
-        """A full or tied scatter leaves out the rows with holes."""
+        """A full or tied scatter leaves out the rows with missing values."""
         first, last = int(codes.min()), int(codes.max())
-        classes, codes = slice(first, last + 1), codes - first if first else codes
         if first == last:
             deviations = np.subtract(X, self.origin[first], dtype=np.float64)
         else:
-            deviations = self.origin[classes].take(codes, axis=0)
+            deviations = self.origin.take(codes, axis=0)
             np.subtract(X, deviations, out=deviations)
-        members = _members(codes, weights, last + 1 - first)
+        return self.part_of_deviations(deviations, codes, weights, X)
+
+    def part_of_deviations(
+        self, deviations: Array, codes: Array, weights: Array | None, X: Array | None = None
+    ) -> Part:
+        """The same from the rows ``X`` less their origins, which it overwrites."""
+        first, last = int(codes.min()), int(codes.max())
+        classes, codes = slice(first, last + 1), codes - first if first else codes
+        members = membership(codes, weights, last + 1 - first)
         sums, observed = members @ deviations, None
-        if not isfinite(sums.sum()):
+        if X is not None and not isfinite(sums.sum()):
             weights = np.ones(len(X)) if weights is None else weights
-            holes = ~np.isfinite(deviations)
-            holed = holes.any(axis=1) & (weights > 0)
-            refuse_infinity(X[holed])
-            np.copyto(deviations, 0.0, where=holes)
+            missing = ~np.isfinite(deviations)
+            incomplete = missing.any(axis=1) & (weights > 0)
+            refuse_infinity(X[incomplete])
+            np.copyto(deviations, 0.0, where=missing)
             if self.kind is DiagonalMoments:
-                observed = members @ (~holes).astype(np.float64)
+                observed = members @ (~missing).astype(np.float64)
             else:
-                weights = weights * ~holed
-                members = _members(codes, weights, last + 1 - first)
+                weights = weights * ~incomplete
+                members = membership(codes, weights, last + 1 - first)
             sums = members @ deviations
-        weight = members @ np.ones(len(X))
+        weight = members @ np.ones(len(codes))
         count = weight if weights is None else np.bincount(codes, weights > 0)
         products = self.kind.products(deviations, codes, weights, members)
         return Part(
@@ -90,7 +97,7 @@ def shared_part(X: Array, members: Array) -> Part:
     return Part(slice(None), weight, weight, weight[:, None], members @ X, members @ np.square(X))
 
 
-def _members(codes: Array, weights: Array | None, n_classes: int) -> Any:
+def membership(codes: Array, weights: Array | None, n_classes: int) -> Any:
     """The (K, n) matrix that holds each row's weight at its class."""
     if n_classes <= _DENSE_CLASSES:
         members = codes == np.arange(n_classes, dtype=codes.dtype)[:, None]

@@ -1,80 +1,71 @@
 """What a fitted Gaussian classifier offers, however its settings were chosen."""
 
-import warnings
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.parameters import checked_priors, integer, number, option
-from .._data.rows import Rows
+from .._data.parameters import checked_priors, class_priors, integer, number, option
+from .._data.sample import read_training_table
+from .._decision.affine import Affine
 from .._decision.classifier import ProbabilisticClassifier
-from .._decision.posterior import BayesRule
+from .._decision.posterior import posterior
 from .._decision.streaming import classes_with_rows
-from .._runtime.arrays import Array
+from .._runtime.arrays import Array, log
+from .._runtime.chunks import with_blas_limit
 from .._runtime.lazy import lazy
-from .dense import LinearGaussians
-from .estimation import Estimate, SingularCovarianceError, estimate
-from .missing import MAX_STEPS, moments_with_missing
-from .moments import KINDS, Moments
-from .separation import FisherProjection, bhattacharyya
+from .correlated import LinearGaussians
+from .covariance.estimate import SingularCovarianceError
+from .leave_one_out import left_out_likelihoods
+from .model import GaussianRule, GaussianSettings
+from .moments import KINDS
+from .separation import bhattacharyya
+from .statistics import GaussianStatistics
 
 
 def gaussian_settings(
-    covariance_type: Any, shrinkage: Any, pooling: Any, ddof: Any, priors: Any
-) -> dict[str, Any]:
+    covariance_type: Any,
+    shrinkage: Any,
+    pooling: Any,
+    ddof: Any,
+    priors: Any,
+    n_components: Any = None,
+    tails: Any = "gaussian",
+) -> GaussianSettings:
+    tails = number("tails", tails, 2, words=["gaussian", "predictive"])
+    if tails == 2:
+        raise ValueError("tails must be above 2: Student's t has no covariance otherwise.")
+    shrinkage = 0.0 if shrinkage is None else shrinkage
     return {
         "kind": option("covariance_type", covariance_type, KINDS),
         "shrinkage": number("shrinkage", shrinkage, 0, 1, words=["auto", "oas"]),
         "pooling": number("pooling", pooling, 0, 1),
         "ddof": integer("ddof", ddof, 0, 1),
         "priors": checked_priors(priors),
+        "n_components": None if n_components is None else integer("n_components", n_components),
+        "tails": tails,
     }
 
 
-def gather_moments(rows: Rows, kind: str, earlier: Moments | None = None) -> Moments:
-    moments, converged = moments_with_missing(rows, KINDS[kind], earlier)
-    if not converged:
-        warnings.warn(
-            f"EM for the missing values did not converge in {MAX_STEPS} steps: some features are "
-            "rarely observed together. Drop them, or use covariance_type='diag'.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-    return moments
-
-
-class GaussianRule(BayesRule):
-    """The Bayes rule for an estimate's Gaussians, with what they were made from."""
-
-    def __init__(self, fitted: Estimate, amounts: Array, priors: Array, present: Array) -> None:
-        fitted.refuse_singular(amounts)
-        self.estimate, self.amounts, self.gaussians = fitted, amounts, fitted.gaussians(amounts)
-        super().__init__(self.gaussians, priors, present)
-
-    @lazy
-    def fisher(self) -> FisherProjection:
-        priors = self.priors[self.present]
-        return FisherProjection(self.estimate, self.amounts, priors / priors.sum())
-
-    def mahalanobis(self, X: Array) -> Array:
-        return self.for_all_classes(self.gaussians.measure(X).distances, np.inf)
-
-    def typicality(self, X: Array) -> Array:
-        measure = self.gaussians.measure(X)
-        return self.for_all_classes(chi_square_tail(measure.distances, measure.dimensions), 0.0)
-
-    def greatest_typicality(self, X: Array) -> Array:
-        return self.typicality(X).max(axis=0)
-
-
-def chi_square_tail(distances: Array, dimensions: Array) -> Array:
-    return chdtrc(np.maximum(dimensions, 1), distances)  # with no dimension, the distance is 0
+@contextmanager
+def naming_singular_class(classes: Array, kind: str) -> Iterator[None]:
+    """Turn the index of a singular covariance into a message with its class and the remedy."""
+    try:
+        yield
+    except SingularCovarianceError as error:
+        label = classes.tolist()[error.index]
+        whose = "shared by all classes" if kind == "tied" else f"of class {label!r}"
+        raise ValueError(
+            f"The covariance {whose} is singular: it has too few rows, or features that are "
+            "constant or collinear in it. Use shrinkage='auto', or a larger shrinkage."
+        ) from None
 
 
 class GaussianClassifier(
@@ -82,66 +73,90 @@ class GaussianClassifier(
 ):
     """One Gaussian for each class."""
 
+    _statistics: GaussianStatistics
+    _model: GaussianRule
+
+    @abstractmethod
+    def _current_settings(self) -> GaussianSettings:
+        """The settings with which other rows would be fitted."""
+
     def _build_model(self) -> GaussianRule:
-        settings, moments, priors = self._settings, self._statistics, self.priors_
-        present = classes_with_rows(self.classes_, moments.weight, priors)
-        moments = moments if present.all() else moments.select(present)
-        fitted = estimate(moments, settings["pooling"], settings["ddof"])
-        try:
-            return GaussianRule(fitted, fitted.amounts(settings["shrinkage"]), priors, present)
-        except SingularCovarianceError as error:
-            label = self.classes_[present].tolist()[error.index]
-            whose = "shared by all classes" if self._is_tied else f"of class {label!r}"
+        settings, priors = cast(GaussianSettings, self._settings), self.priors_
+        present = classes_with_rows(self.classes_, self._statistics.weight, priors)
+        most_axes = min(len(self.classes_) - 1, self.n_features_in_)
+        if (settings["n_components"] or 0) > most_axes:
             raise ValueError(
-                f"The covariance {whose} is singular: it has too few rows, or features that are "
-                "constant or collinear in it. Use shrinkage='auto', or a larger shrinkage."
-            ) from None
+                "n_components cannot be larger than min(n_features, n_classes - 1), which is "
+                f"{most_axes}; got {settings['n_components']}."
+            )
+        estimate = self._statistics.estimate(pooling=settings["pooling"], ddof=settings["ddof"])
+        with naming_singular_class(self.classes_[present], settings["kind"]):
+            return GaussianRule.of(estimate, settings, priors, present)
 
     @property
     def _is_tied(self) -> bool:
-        return self._statistics.kind == "tied"
+        return self._settings["kind"] == "tied"
 
-    @property
+    @lazy
     def means_(self) -> Array:
         """Shape (n_classes, n_features); NaN for a class with no rows yet."""
         check_is_fitted(self)
-        return np.where(self._statistics.weight[:, None] > 0, self._statistics.means, np.nan)
+        if "_model" in vars(self):
+            return self._model.for_all_classes(self._model.density.means.copy(), np.nan)
+        moments = self._statistics.moments
+        return np.where(moments.weight[:, None] > 0, moments.means, np.nan)
 
-    @property
+    @lazy
     def covariances_(self) -> Array:
         """After pooling and shrinkage: shape (K, d, d), (d, d) if tied, or (K, d) if diagonal."""
         rule = self._model
-        covariances = rule.estimate.covariances(rule.amounts)
+        covariances = rule.density.covariance.to_dense()
         return covariances[0] if self._is_tied else rule.for_all_classes(covariances, np.nan)
 
-    @property
+    @lazy
     def shrinkage_(self) -> Array:
         """The shrinkage of each class's covariance: shape (n_classes,)."""
         rule = self._model
-        return rule.for_all_classes(rule.amounts * np.ones(rule.present.sum()), np.nan)
+        return rule.for_all_classes(rule.shrinkage * np.ones(rule.present.sum()), np.nan)
 
-    @property
+    @lazy
     def coef_(self) -> Array:
         """Tied only. Shape (1, n_features) for two classes, else (n_classes, n_features)."""
-        return self._linear_terms()[0]
+        coef = self._linear_scores.coef
+        coef = self._model.for_all_classes(coef.copy(), 0.0)
+        return np.diff(coef, axis=0) if len(coef) == 2 else coef
 
-    @property
+    @lazy
     def intercept_(self) -> Array:
         """Tied only. Shape (1,) for two classes, else (n_classes,)."""
-        return self._linear_terms()[1]
+        intercept = self._linear_scores.intercept
+        intercept = self._model.for_all_classes(intercept, -np.inf) + self._model.log_priors[:, 0]
+        return np.diff(intercept) if len(intercept) == 2 else intercept
 
-    def _linear_terms(self) -> tuple[Array, Array]:
+    @lazy
+    def _linear_scores(self) -> Affine:
         check_is_fitted(self)
-        if not self._is_tied:
-            raise AttributeError("coef_ and intercept_ exist only for covariance_type='tied'.")
-        rule = self._model
-        tied = rule.gaussians
-        affine = LinearGaussians(tied.means, tied.whiteners[:1], tied.log_norms, tied.frame).affine
-        coef = rule.for_all_classes(affine.coef, 0.0)
-        intercept = rule.for_all_classes(affine.intercept, -np.inf) + rule.log_priors[:, 0]
-        if len(coef) == 2:
-            return np.diff(coef, axis=0), np.diff(intercept)
-        return coef, intercept
+        if not self._is_tied or self._settings["tails"] != "gaussian":
+            raise AttributeError(
+                "coef_ and intercept_ exist only for covariance_type='tied' with Gaussian tails."
+            )
+        density = self._model.density
+        return LinearGaussians(density.means, density.covariance).affine
+
+    @lazy
+    def scalings_(self) -> Array:
+        """All of Fisher's axes, the best first: shape (n_features, n_axes)."""
+        return self._model.projection.axes.T.copy()
+
+    @lazy
+    def xbar_(self) -> Array:
+        """The mean of the class means under the priors: shape (n_features,)."""
+        return self._model.projection.centre.copy()
+
+    @lazy
+    def explained_variance_ratio_(self) -> Array:
+        """Each kept axis's share of the variance between the classes: shape (n_components,)."""
+        return self._model.projection.variance_shares[: self._settings["n_components"]].copy()
 
     def mahalanobis(self, X: ArrayLike) -> Array:
         """Compute the squared Mahalanobis distance to each class, over the observed features.
@@ -166,7 +181,7 @@ class GaussianClassifier(
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            The chi-square tail of :meth:`mahalanobis`.
+            The chi-square tail of :meth:`mahalanobis`, or its F tail for Student-t classes.
         """
         return self._map_rows(X, self._model.typicality)
 
@@ -180,14 +195,50 @@ class GaussianClassifier(
         Returns
         -------
         ndarray of shape (n_samples, n_axes)
-            At most ``n_classes - 1`` columns, the best first. On each, the last class that is
+            ``(X - xbar_) @ scalings_[:, :n_components]``. On each axis, the last class that is
             off centre lies on the positive side.
         """
-        return self._map_rows(X, self._model.fisher)
+        projection = self._model.projection
+        return self._map_rows(X, partial(projection, n_axes=self._settings["n_components"]))
 
     @property
     def _n_features_out(self) -> int:
-        return len(self._model.fisher.axes)
+        return len(self.explained_variance_ratio_)
+
+    def leave_one_out(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Compute each row's posteriors under the model of all the other rows, in closed form.
+
+        The priors, the shrinkage and its target are those of all the rows, as R's MASS holds the
+        priors with ``CV=TRUE``. This estimator gives the parameters, and is not changed.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            A row is left out with all its weight.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of the sorted labels. The only row of a class gets 0 for it.
+        """
+        settings, reader = self._current_settings(), type(self)()
+        classes, table = read_training_table(reader, X, y, sample_weight, settings["priors"])
+
+        def scores() -> Array:
+            statistics = GaussianStatistics.gather(table, settings["kind"])
+            estimate = statistics.estimate(pooling=settings["pooling"], ddof=settings["ddof"])
+            shrinkage = estimate.shrinkage(settings["shrinkage"])
+            likelihoods = left_out_likelihoods(table, estimate, shrinkage, settings["tails"])
+            priors = class_priors(settings["priors"], classes, statistics.weight)
+            return likelihoods + log(priors)[:, None]
+
+        with naming_singular_class(classes, settings["kind"]):
+            return np.ascontiguousarray(posterior(with_blas_limit(scores)).T)
 
     def sample(self, n: int, random_state: Any = None) -> tuple[Array, Array]:
         """Draw independent labelled rows from the model.
@@ -205,28 +256,27 @@ class GaussianClassifier(
         rule, n = self._model, integer("n", n, 0)
         is_generator = isinstance(random_state, np.random.Generator)
         rng = random_state if is_generator else check_random_state(random_state)
-        priors, means = rule.priors[rule.present], rule.estimate.means
+        priors = rule.priors[rule.present]
         codes = rng.choice(len(priors), size=n, p=priors / priors.sum())
-        X = np.empty((n, self.n_features_in_))
-        for k, deviations in enumerate(
-            rule.estimate.draw(rule.amounts, np.bincount(codes, minlength=len(means)), rng)
-        ):
-            X[codes == k] = means[k] + deviations
+        X, order = np.empty((n, self.n_features_in_)), codes.argsort(kind="stable")
+        bounds = np.bincount(codes, minlength=len(priors)).cumsum()
+        for k, rows in enumerate(np.split(order, bounds[:-1])):
+            X[rows] = rule.density.draw(k, len(rows), rng)
         return X, self.classes_[rule.present][codes]
 
     def bhattacharyya(self) -> Array:
-        """Compute the Bhattacharyya distance between each pair of classes.
+        """Compute the Bhattacharyya distance between each pair of classes, taken as Gaussians.
 
         Returns
         -------
         ndarray of shape (n_classes, n_classes)
         """
         rule = self._model
-        distances = bhattacharyya(rule.estimate, rule.amounts)
+        distances = bhattacharyya(rule.density.means, rule.density.covariance)
         return rule.for_all_classes(rule.for_all_classes(distances, np.inf).T, np.inf)
 
     def error_bound(self) -> float:
-        """Bound the error of the Bayes rule, if the classes truly follow the model.
+        """Bound the error of the Bayes rule, if the classes truly are these Gaussians.
 
         Returns
         -------

@@ -1,42 +1,54 @@
 """The Gaussian Bayes classifier: QDA, LDA and Gaussian naive Bayes in one."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.distinct import DistinctRows
 from .._data.labels import read_labels
 from .._data.parameters import floats
 from .._data.sample import Sample
 from .._data.tables import as_numbers
 from .._decision.streaming import StreamingClassifier, seen_features
 from .._runtime.arrays import Array
-from .base import GaussianClassifier, gather_moments, gaussian_settings
-from .moments import KINDS, Moments
+from .base import GaussianClassifier, gaussian_settings
+from .model import GaussianSettings
+from .moments import KINDS
+from .statistics import GaussianStatistics
 
 
 class GaussianBayes(GaussianClassifier, StreamingClassifier):
     """The Bayes rule for one Gaussian in each class.
 
     Results do not depend on the features' units or offsets. Constant columns are ignored,
-    singular classes are shrunk, and NaN is integrated out.
+    singular classes are shrunk, and NaN is integrated out. With fewer rows than features, no
+    matrix of features by features is made.
 
     Parameters
     ----------
     covariance_type : {"full", "tied", "diag"}, default="full"
         A covariance for each class (QDA), one for all (LDA), or independent features (Gaussian
         naive Bayes).
-    shrinkage : "auto", "oas" or float in [0, 1], default="auto"
-        How far each covariance moves to the diagonal of the pooled one. ``"auto"`` is 0 where a
-        covariance is regular and rests on three or more rows per feature, and fades to the OAS
-        amount otherwise. ``"oas"`` is always that amount. With 0, a singular covariance is an
-        error.
+    shrinkage : "auto", "oas", float in [0, 1] or None, default="auto"
+        How far each covariance moves to its target: the pooled variances, scaled to the class's
+        own size [1]_. ``"auto"`` is 0 where a covariance is regular and rests on three or more
+        distinct rows per feature, and fades to the OAS amount [2]_ otherwise. ``"oas"`` is always
+        that amount, and is the counterpart of ``"auto"`` in scikit-learn's LDA. With 0 or None, a
+        singular covariance is an error.
     pooling : float in [0, 1], default=0.0
         How far each covariance moves to the pooled one, before shrinkage.
     ddof : {0, 1}, default=0
         0 gives the maximum-likelihood covariances and 1 the unbiased ones.
     priors : array-like of shape (n_classes,), mapping or "uniform", optional
         By default, the class frequencies. Priors never change a fitted density.
+    n_components : int, optional
+        How many axes ``transform`` keeps. By default all: at most ``n_classes - 1``.
+    tails : "gaussian", "predictive" or float above 2, default="gaussian"
+        A number of degrees of freedom gives Student-t classes whose covariance is
+        ``covariances_``. ``"predictive"`` integrates out the uncertainty of the means and the
+        covariances [3]_.
 
     Attributes
     ----------
@@ -45,15 +57,31 @@ class GaussianBayes(GaussianClassifier, StreamingClassifier):
     means_ : ndarray of shape (n_classes, n_features)
     covariances_ : ndarray
         Of shape (n_classes, n_features, n_features) if full, (n_features, n_features) if tied,
-        and (n_classes, n_features) if diagonal.
+        and (n_classes, n_features) if diagonal. It is built when first asked for.
     shrinkage_ : ndarray of shape (n_classes,)
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         Tied only.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         Tied only.
+    scalings_ : ndarray of shape (n_features, n_axes)
+    xbar_ : ndarray of shape (n_features,)
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+    explain_baseline_ : ndarray of shape (n_classes,)
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only after a fit on a DataFrame with text column names.
+
+    See Also
+    --------
+    GaussianBayesCV : Chooses the covariance type, shrinkage and pooling.
+    GaussianMixtureBayes : Several Gaussians in each class.
+
+    References
+    ----------
+    .. [1] J. H. Friedman, "Regularized discriminant analysis", JASA 84, 1989.
+    .. [2] Y. Chen, A. Wiesel, Y. C. Eldar and A. O. Hero, "Shrinkage algorithms for MMSE
+       covariance estimation", IEEE Transactions on Signal Processing 58, 2010.
+    .. [3] S. Geisser, "Posterior odds for multivariate normal classifications", JRSS B 26, 1964.
 
     Examples
     --------
@@ -71,36 +99,50 @@ class GaussianBayes(GaussianClassifier, StreamingClassifier):
         self,
         covariance_type: str = "full",
         *,
-        shrinkage: str | float = "auto",
+        shrinkage: str | float | None = "auto",
         pooling: float = 0.0,
         ddof: int = 0,
         priors: Any = None,
+        n_components: int | None = None,
+        tails: str | float = "gaussian",
     ) -> None:
         self.covariance_type = covariance_type
         self.shrinkage = shrinkage
         self.pooling = pooling
         self.ddof = ddof
         self.priors = priors
+        self.n_components = n_components
+        self.tails = tails
+
+    def _current_settings(self) -> GaussianSettings:
+        return gaussian_settings(
+            self.covariance_type,
+            self.shrinkage,
+            self.pooling,
+            self.ddof,
+            self.priors,
+            self.n_components,
+            self.tails,
+        )
 
     def _checked_settings(self) -> dict[str, Any]:
-        return gaussian_settings(
-            self.covariance_type, self.shrinkage, self.pooling, self.ddof, self.priors
-        )
+        return dict(self._current_settings())
 
     def _summarise(
         self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
-    ) -> Moments:
-        return gather_moments(sample.rows(classes, as_numbers), settings["kind"], earlier)
+    ) -> GaussianStatistics:
+        rows = sample.rows(classes, as_numbers)
+        return GaussianStatistics.gather(rows, settings["kind"], earlier)
 
     @classmethod
     def _assembled(
-        cls, like: Any, classes: Array, moments: Moments, settings: dict[str, Any]
+        cls, like: Any, classes: Array, statistics: GaussianStatistics, settings: Mapping[str, Any]
     ) -> Self:
         """A model with these statistics and settings, on the features that ``like`` has seen."""
         parameters = {name: value for name, value in settings.items() if name != "kind"}
         model = cls(settings["kind"], **parameters)
         model.__dict__.update(seen_features(like))
-        model._store(classes, moments, settings)
+        model._store(classes, statistics, dict(settings))
         return model
 
     @classmethod
@@ -151,7 +193,8 @@ class GaussianBayes(GaussianClassifier, StreamingClassifier):
         moments = kind(0 * ones, ones, np.ones_like(centres), centres, 0 * centres, scatter)
         model = cls(covariance_type, shrinkage=0.0, priors=priors)
         model.n_features_in_ = centres.shape[1]
-        model._store(labels.classes, moments.select(order), settings)
+        statistics = GaussianStatistics(moments.select(order), DistinctRows.uncounted(n_classes))
+        model._store(labels.classes, statistics, dict(settings))
         _ = model._model
         return model
 

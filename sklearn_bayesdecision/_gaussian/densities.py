@@ -1,7 +1,7 @@
-"""What the Gaussian discriminants share.
+"""K Gaussian densities, as functions from rows (n, d) to class-major arrays (K, n).
 
-Each maps rows (n, d) to class-major scores (K, n). It tries its fast kernel first and looks at
-the result; only rows that come out non-finite are searched for holes, infinity or overflow.
+Each tries its fast kernel first and looks at the result. Only rows that come out non-finite are
+searched for missing values, infinity or overflow.
 """
 
 from abc import ABC, abstractmethod
@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._decision.discriminant import ClosedForm
 from .._decision.posterior import LOWEST
 from .._runtime.arrays import Array, refuse_infinity, take_rows
-from .standardizer import Standardizer
+from .covariance.base import Covariance
 
 # A row that overflows is pulled in to this many deviations, where its squares are finite.
 _FAR = 2.0**400
+# A chunk with a missing value in this share of its first rows skips the fast kernel.
+_MOSTLY_INCOMPLETE, _FIRST_ROWS = 0.5, 32
 
 
 class Measure(NamedTuple):
@@ -31,17 +34,38 @@ class Measure(NamedTuple):
 
 
 class Gaussians(ABC):
-    """K Gaussian densities."""
+    """K Gaussians at ``means`` (K, d), prepared for scoring."""
 
     chunk_rows: int
     _degree = 2  # of the scores, as polynomials in the row
 
-    def __init__(self, means: Array, log_norms: Array, frame: Standardizer, centre: Array) -> None:
-        self.means, self.frame, self.centre = means, frame, centre
-        self.log_norms = log_norms - frame.log_volume - 0.5 * frame.rank * np.log(2 * np.pi)
+    def __init__(self, means: Array, covariance: Covariance) -> None:
+        self.means, self.covariance = means, covariance
+        self.standardizer = units = covariance.standardizer
+        constant = units.log_volume + 0.5 * units.rank * np.log(2 * np.pi)
+        self.log_norms = np.zeros(len(means)) - 0.5 * covariance.log_det - constant
+        # Rows are taken about this point, so that an offset in the data costs no digits.
+        self.centre = self._central_point()
+        if units.basis is not None:
+            off_span = units.off_span(units.deviations(self.centre, means[0]))
+            self.centre -= units.expand(off_span) * units.scale
+
+    def _central_point(self) -> Array:
+        """In each column, the median of the means, with the narrowest classes weighing most."""
+        if len(self.covariance) == 1:
+            return _lower_median(self.means)
+        sharpness = self.standardizer.expand(self.covariance.variances**-0.5)
+        if sharpness.max() < 100 * self.standardizer.select(sharpness).min(initial=np.inf):
+            return _lower_median(self.means)
+        order, columns = self.means.argsort(axis=0), np.arange(self.means.shape[1])
+        weights = sharpness[order, columns].cumsum(axis=0)
+        return self.means[order[(weights >= weights[-1] / 2).argmax(axis=0), columns], columns]
 
     def scores(self, X: Array) -> Array:
         """Finite log likelihoods, up to a term that each row has in all its classes."""
+        if len(X) > 8 * _FIRST_ROWS and _is_mostly_incomplete(X[:_FIRST_ROWS]):
+            refuse_infinity(X)
+            return self._careful_scores(X.astype(np.float64, copy=False))
         scores = self._fast_scores(X)
         if not isfinite(scores.sum()):
             bad, rows = _bad_rows(X, scores)
@@ -51,7 +75,7 @@ class Gaussians(ABC):
     def measure(self, X: Array) -> Measure:
         distances = self._fast_distances(X)
         log_norms = np.repeat(self.log_norms[:, None], len(X), axis=1)
-        dimensions = np.full(len(X), self.frame.rank)
+        dimensions = np.full(len(X), self.standardizer.rank)
         if not isfinite(distances.sum()):
             bad, rows = _bad_rows(X, distances)
             distances[:, bad], log_norms[:, bad], dimensions[bad] = self._marginal(rows)
@@ -59,20 +83,28 @@ class Gaussians(ABC):
             distances[:, dimensions == 0] = log_norms[:, dimensions == 0] = 0.0
         return Measure(np.maximum(distances, 0.0, out=distances), log_norms, dimensions)
 
+    def measure_blocks(self, X: Array) -> Measure:
+        """``measure`` with a first axis for blocks of columns that are independent of the rest."""
+        distances, log_norms, dimensions = self.measure(X)
+        return Measure(distances[None], log_norms[None], dimensions[None, None])
+
     def log_likelihood(self, X: Array) -> Array:
         return self.measure(X).log_likelihood
 
+    def closed_form(self) -> ClosedForm | None:
+        return None
+
     def _careful_scores(self, X: Array) -> Array:
-        scores = self._marginal_scores(X)
-        far = ~np.isfinite(scores).all(axis=0)
-        if far.any():
-            halves = np.where(self.frame.active, X[far] / 2 - self.centre / 2, 0.0)
-            log_size = np.fmax.reduce(np.log2(abs(halves)) - np.log2(self.frame.scale), axis=1)
+        scores, units = self._marginal_scores(X), self.standardizer
+        if not isfinite(scores.sum()) and (far := ~np.isfinite(scores).all(axis=0)).any():
+            halves = np.where(units.active, X[far] / 2 - self.centre / 2, 0.0)
+            log_size = np.fmax.reduce(np.log2(abs(halves)) - np.log2(units.scale), axis=1)
             steps = np.ceil(log_size - np.log2(_FAR)).clip(0).astype(int)
             near = self._marginal_scores(self.centre + np.ldexp(halves, 1 - steps[:, None]))
             near = np.fmax(near, LOWEST)
             scores[:, far] = np.fmax(np.ldexp(near - near.max(0), self._degree * steps), LOWEST)
-        scores[:, np.isnan(X[:, self.frame.active]).all(axis=1)] = 0.0
+        suspects = np.flatnonzero(np.isnan(X[:, units.active.argmax()]))
+        scores[:, suspects[np.isnan(units.select(X[suspects])).all(axis=1)]] = 0.0
         return scores
 
     def _fast_scores(self, X: Array) -> Array:
@@ -90,7 +122,27 @@ class Gaussians(ABC):
 
     @abstractmethod
     def _marginal(self, X: Array) -> Measure:
-        """Right for rows with holes too."""
+        """Right for rows with missing values too."""
+
+    @abstractmethod
+    def distances_by_column(self, X: Array) -> Array:
+        """Each active column's part (K, n, a) of the distances, 0 where it is missing."""
+
+
+def _lower_median(means: Array) -> Array:
+    if len(means) == 2:
+        return means.min(axis=0)
+    if len(means) == 3:  # sorting so short an axis is slow
+        a, b, c = means
+        return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    some = means[:: len(means) // 16 + 1]
+    return np.sort(some, axis=0)[(len(some) - 1) // 2]
+
+
+def _is_mostly_incomplete(rows: Array) -> bool:
+    if rows.dtype.kind != "f" or isfinite(rows.sum()):
+        return False
+    return bool(np.isnan(rows).any(axis=1).mean() > _MOSTLY_INCOMPLETE)
 
 
 def _bad_rows(X: Array, results: Array) -> tuple[Array, Array]:
@@ -98,10 +150,3 @@ def _bad_rows(X: Array, results: Array) -> tuple[Array, Array]:
     rows = take_rows(X, bad)
     refuse_infinity(rows)
     return bad, rows
-
-
-def sharpest_centre(means: Array, precisions: Array) -> Array:
-    """In each column, the median of the means, with the narrowest classes weighing most."""
-    order, columns = means.argsort(axis=0), np.arange(means.shape[1])
-    weights = np.sqrt(precisions[order, columns]).cumsum(axis=0)
-    return means[order[(weights >= weights[-1] / 2).argmax(axis=0), columns], columns]

@@ -1,155 +1,259 @@
-"""Moments of rows with holes, by expectation-maximisation."""
+"""Moments of rows with missing values, by expectation-maximisation."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from operator import add
 from typing import cast
 
 import numpy as np
 
+from .._data.distinct import DistinctRows
 from .._data.rows import Rows, Table
 from .._runtime.arrays import EPS, Array, ratio, spread_out
-from .._runtime.chunks import CHUNK_VALUES, map_rows, row_slices, run_chunks, with_blas_limit
+from .._runtime.chunks import (
+    CHUNK_VALUES,
+    map_chunks,
+    map_rows,
+    row_slices,
+    run_chunks,
+    with_blas_limit,
+)
 from .accumulator import MomentAccumulator, Part
-from .conditionals import conditionals
-from .dense import DenseGaussians
-from .estimation import EM_RIDGE, ROWS_PER_FEATURE, estimate
-from .moments import DiagonalMoments, Moments
+from .covariance import estimate_covariances
+from .covariance.cholesky import CholeskyCovariance
+from .covariance.conditional import DenseConditional, MissingGroup, missing_groups
+from .covariance.estimate import EM_RIDGE, ROWS_PER_FEATURE, Shrinkage
+from .moments import DiagonalMoments, FullMoments, Moments, TiedMoments, merge_moments
+from .row_moments import RowMoments
+from .standardizer import Standardizer
 from .summarise import refuse_unsquarable, summarise
 
 MAX_STEPS = 1000
 _TOLERANCE = 1e-6  # of a step in the parameters, in standard deviations
+# On more values than this, EM stops once it is within this share of a standard error of its limit.
+_COSTLY_VALUES, _SHARE_OF_ERROR = 2**18, 0.02
 
 
 def moments_with_missing(
-    rows: Rows, kind: type[Moments], earlier: Moments | None = None
+    rows: Rows,
+    kind: type[Moments],
+    distinct: DistinctRows,
+    earlier: Moments | None = None,
+    as_matrices: bool = False,
 ) -> tuple[Moments, bool]:
     """The expected moments of ``rows`` merged with ``earlier`` ones, and whether EM converged."""
-    complete = summarise(rows, kind, earlier)
+    complete = summarise(rows, kind, earlier, as_matrices)
+    is_complete = complete.count.sum() == rows.n_rows
+    if isinstance(complete, RowMoments) and not is_complete:
+        complete, is_complete = _mean_filled(rows, kind, earlier), True
     known = complete if earlier is None else earlier.merge(complete)
     refuse_unsquarable(known)
-    if complete.count.sum() == rows.n_rows:
+    if is_complete:
         return known, True
-    holed = rows.map(_incomplete_rows)
-    return with_blas_limit(lambda: _iterate(holed, known))
+    incomplete = rows.map(_incomplete_rows)
+    return with_blas_limit(lambda: _iterate(incomplete, known, distinct))
+
+
+def _mean_filled(rows: Rows, kind: type[Moments], earlier: Moments | None) -> RowMoments:
+    """With fewer rows than features, each row would only confirm its own guesses, so there is no
+    EM: a missing value is its class's mean, and each column keeps its observed variance."""
+    seen = own = cast(DiagonalMoments, summarise(rows, DiagonalMoments))
+    if earlier is not None:
+        seen = cast(DiagonalMoments, _as_observed(earlier).merge(own))
+    refuse_unsquarable(seen)
+    filled = cast(RowMoments, summarise(rows.map(partial(_filled_with, seen.means)), kind, earlier))
+    weight = filled.per_scatter(filled.weight)[:, None]
+    gains = np.sqrt(ratio(weight, filled.per_scatter(own.observed)))
+    filled.scatter[...] *= gains[filled.scatter_of_rows] if len(gains) > 1 else gains
+    return replace(filled, observed=own.observed)
 
 
 def _incomplete_rows(table: Table) -> Table:
-    holed = map_rows(_any_nan, table.X, CHUNK_VALUES // table.n_features)
+    incomplete = map_rows(_any_nan, table.X, CHUNK_VALUES // table.n_features + 1)
     if table.weights is not None:
-        holed &= table.weights > 0
-    return table.take(np.flatnonzero(holed))
+        incomplete &= table.weights > 0
+    rows = np.flatnonzero(incomplete)
+    return table.subset(rows[table.codes[rows].argsort(kind="stable")])
 
 
 def _any_nan(X: Array) -> Array:
-    return np.asarray(np.isnan(X).any(axis=1))
+    return np.isnan(X @ np.zeros(X.shape[1], X.dtype))  # infinity has been refused
 
 
-def _iterate(holed: Rows, known: Moments) -> tuple[Moments, bool]:
-    kind, seen = type(known), _observed_moments(holed, known)
-    means, weights = seen.means, seen.weight[:, None]
-    variances = ratio(
-        known.per_scatter(seen.covariances(0)[0] * weights), known.per_scatter(weights)
-    )
+def _iterate(incomplete: Rows, known: Moments, distinct: DistinctRows) -> tuple[Moments, bool]:
+    kind = type(known)
+    seen = _as_observed(known).merge(summarise(incomplete, DiagonalMoments))
+    assert isinstance(seen, DiagonalMoments)
+    refuse_unsquarable(seen)
+    means, weights, evidence = seen.means, seen.weight[:, None], distinct.counts(seen.count)
+    rows_per_weight = ratio(evidence, seen.weight)
+    variances = ratio(known.per_scatter(seen.variances(0)[0] * weights), known.per_scatter(weights))
     # A column that is flat, or has too few values to regress on the others, stays uncorrelated.
     flat = variances <= (EPS * means[: len(variances)]) ** 2
     enough = np.minimum(
-        ROWS_PER_FEATURE * (~flat).any(axis=0).sum(), known.per_scatter(seen.rows) / 2
+        ROWS_PER_FEATURE * (~flat).any(axis=0).sum(), known.per_scatter(evidence) / 2
     )
-    apart = flat | (known.per_scatter(seen.observed_rows) < enough[:, None])
+    apart = flat | (known.per_scatter(seen.observed * rows_per_weight[:, None]) < enough[:, None])
 
     def with_known(expected: Moments) -> Moments:
         merged = replace(known.merge(expected), observed=seen.observed)
         return merged.pinned(apart | (seen.trust < 1), means, apart, variances)
 
-    # The start: each hole at its class's mean, and with its variance.
-    filled = summarise(holed.map(partial(_filled_with, means)), kind)
+    # The start: each missing value at its class's mean, and with its variance.
+    filled = incomplete.reduce(partial(_filled_moments, kind=kind, means=means), merge_moments)
     filled.squares[...] += variances * known.per_scatter(
         filled.observed + known.observed - seen.observed
     )
     moments, present = with_known(filled), np.flatnonzero(seen.weight)
-    first = estimate(moments.select(present))
+    first = estimate_covariances(moments.select(present), evidence[present])
     # With few complete rows the likelihood is unbounded, and EM creeps towards a singular
-    # covariance. Holes are then filled from a shrunk one, and to no more digits than it has.
-    totals = holed.reduce(partial(_complete_totals, np.broadcast_to(~apart, means.shape)), add)
-    complete = (totals + np.array([known.count, known.weight])).max(axis=0)
-    scarcity = first.scarcity(known.per_scatter(complete[present]))
-    tolerance = _TOLERANCE + scarcity.max() * 0.01 / np.sqrt(max(first.rows.min(), 1))
-    previous = None
+    # covariance. Values are then filled from a shrunk one, and to no more digits than it has.
+    complete = known.weight
+    if apart.any():
+        wanted = np.broadcast_to(~apart, means.shape)
+        complete = complete + incomplete.reduce(partial(_complete_weights, wanted), add)
+    scarcity = first.scarcity(known.per_scatter((complete * rows_per_weight)[present]))
+    error = 1 / np.sqrt(max(first.rows.min(), 1))
+    tolerance = _TOLERANCE + scarcity.max() * 0.01 * error
+    is_costly = (seen.count - known.count).sum() * incomplete.n_features > _COSTLY_VALUES
+
+    grouped = incomplete.map(partial(GroupedTable.of, units=first.standardizer, kind=kind))
+    previous, last_step = None, 0.0
     for _ in range(MAX_STEPS):
-        current = estimate(moments.select(present), like=first)
+        current = estimate_covariances(moments.select(present), evidence[present], like=first)
         amounts = np.maximum(scarcity * current.oas, EM_RIDGE)
-        gaussians = current.gaussians(amounts)
-        assert isinstance(gaussians, DenseGaussians)
-        if previous is not None and _step_size(gaussians, *previous) < tolerance:
-            return moments, True
-        previous = gaussians.means, current.covariances(amounts)
-        expect = partial(_expected_moments, kind=kind, gaussians=gaussians, present=present)
-        moments = with_known(holed.reduce(expect, kind.merge))
+        covariance = cast(CholeskyCovariance, current.covariance(Shrinkage(amounts, current.size)))
+        if previous is not None:
+            step = _step_size(current.means, covariance, *previous)
+            # Steps shrink by a steady ratio, which tells how far there is still to go.
+            is_near = step**2 < _SHARE_OF_ERROR * error * (last_step - step)
+            if step < tolerance or (is_costly and is_near):
+                return moments, True
+            last_step = step
+        previous = current.means, covariance
+        expect = partial(_expected_moments, kind, current.means, covariance, present)
+        moments = with_known(grouped.reduce(expect, merge_moments))
     return moments, False
 
 
-def _observed_moments(holed: Rows, known: Moments) -> DiagonalMoments:
+def _as_observed(known: Moments) -> DiagonalMoments:
     """Each feature's own moments, over the values that were observed."""
     squares = known.observed * ratio(known.squares, known.per_scatter(known.weight)[:, None])
     origin, shift = (values * (known.observed > 0) for values in (known.origin, known.shift))
-    own = DiagonalMoments(known.count, known.weight, known.observed, origin, shift, squares)
-    seen = own.merge(cast(DiagonalMoments, summarise(holed, DiagonalMoments)))
-    refuse_unsquarable(seen)
-    return seen
+    return DiagonalMoments(known.count, known.weight, known.observed, origin, shift, squares)
 
 
 def _filled_with(means: Array, table: Table) -> Table:
+    table = table.take(slice(None))
     return replace(table, X=np.where(np.isnan(table.X), means[table.codes], table.X))
 
 
-def _complete_totals(wanted: Array, table: Table) -> Array:
-    """The class totals of the rows that have all the features ``wanted`` (K, d) of their class."""
-    complete = ~(np.isnan(table.X) & wanted[table.codes]).any(axis=1)
-    return replace(table, X=table.X[:, :0]).take(np.flatnonzero(complete)).class_totals()
+def _filled_moments(table: Table, kind: type[Moments], means: Array) -> Moments:
+    accumulator = MomentAccumulator(kind, means)
+
+    def part(rows: slice) -> Part:
+        piece = table.take(rows)
+        deviations = piece.X - means[piece.codes]
+        np.copyto(deviations, 0.0, where=np.isnan(deviations))
+        return accumulator.part_of_deviations(deviations, piece.codes, piece.weights)
+
+    run_chunks(part, _pieces(table, kind), accumulator.add)
+    return accumulator.moments()
 
 
-def _step_size(gaussians: DenseGaussians, old_means: Array, old_covariances: Array) -> float:
-    whiteners = gaussians.whiteners
-    moved = gaussians.means - old_means
-    means = whiteners @ np.where(abs(moved) > 4 * EPS * abs(old_means), moved, 0.0)[:, :, None]
-    covariances = whiteners @ old_covariances @ whiteners.swapaxes(1, 2) - np.eye(means.shape[1])
-    return max(abs(means).max(initial=0), abs(covariances).max(initial=0))
+def _complete_weights(wanted: Array, table: Table) -> Array:
+    """The weight (K,) of the rows that have all the features ``wanted`` (K, d) of their class."""
+
+    def weigh(rows: slice) -> Array:
+        piece = table.take(rows)
+        complete = ~(np.isnan(piece.X) & wanted[piece.codes]).any(axis=1)
+        weights = complete if piece.weights is None else complete * piece.weights
+        return np.bincount(piece.codes, weights, table.n_classes)
+
+    return sum(map_chunks(weigh, _pieces(table, TiedMoments)), np.zeros(table.n_classes))
+
+
+def _pieces(table: Table, kind: type[Moments]) -> list[slice]:
+    """Runs of rows that are sorted by class, each of which adds to one scatter."""
+    bounds = [0, len(table.X)]
+    if kind is FullMoments:
+        bounds = table.codes.searchsorted(np.arange(table.n_classes + 1)).tolist()
+    return [
+        slice(start + rows.start, start + rows.stop)
+        for start, stop in pairwise(bounds)
+        for rows in row_slices(stop - start, max(2 * CHUNK_VALUES // table.n_features, 256))
+        if stop > start
+    ]
+
+
+def _step_size(
+    means: Array, covariance: CholeskyCovariance, old_means: Array, old: CholeskyCovariance
+) -> float:
+    moved = np.where(abs(means - old_means) > 4 * EPS * abs(old_means), means - old_means, 0.0)
+    white_means = covariance.whiten(covariance.standardizer.deviations(moved, 0 * moved)[:, None])
+    change = covariance.whiten(covariance.whiten(old.matrices - covariance.matrices).swapaxes(1, 2))
+    return max(abs(white_means).max(initial=0), abs(change).max(initial=0))
+
+
+def groups_of(X: Array, units: Standardizer) -> list[MissingGroup]:
+    return list(missing_groups(np.isnan(units.select(X)), lambda size: size**2 + 1))
+
+
+@dataclass(frozen=True)
+class GroupedTable(Table):
+    """Rows sorted by class, with the grouping by missing values that every step of EM uses."""
+
+    pieces: list[tuple[slice, list[MissingGroup]]]
+
+    @classmethod
+    def of(cls, table: Table, units: Standardizer, kind: type[Moments]) -> "GroupedTable":
+        pieces = map_chunks(
+            lambda rows: (rows, groups_of(table.X[rows], units)), _pieces(table, kind)
+        )
+        return cls(table.X, table.codes, table.weights, table.n_classes, pieces)
 
 
 def _expected_moments(
-    table: Table, kind: type[Moments], gaussians: DenseGaussians, present: Array
+    kind: type[Moments], means: Array, covariance: CholeskyCovariance, present: Array, table: Table
 ) -> Moments:
-    """The E step: ``gaussians`` are the densities of the classes listed in ``present``."""
-    tally = MomentAccumulator(kind, spread_out(gaussians.means, present, table.n_classes))
-    order, bounds = table.by_class()
+    """The E step. ``means`` and ``covariance`` are those of the classes listed in ``present``."""
+    accumulator = MomentAccumulator(kind, spread_out(means, present, table.n_classes))
 
-    def expect(task: tuple[int, Array]) -> Part:
-        return expected_part(tally, table.take(task[1]), gaussians, task[0])
+    def expect(piece: tuple[slice, list[MissingGroup]]) -> Part:
+        rows = table.take(piece[0])
+        own = covariance.take(int(present.searchsorted(rows.codes[0])))
+        return expected_part(accumulator, rows, own, piece[1])
 
-    groups = [order[bounds[code] : bounds[code + 1]] for code in present]
-    tasks = [
-        (k, group[rows])
-        for k, group in enumerate(groups)
-        for rows in row_slices(len(group), 2 * CHUNK_VALUES // table.n_features)
-        if len(group)
-    ]
-    run_chunks(expect, tasks, tally.add)
-    return tally.moments()
+    run_chunks(expect, cast(GroupedTable, table).pieces, accumulator.add)
+    return accumulator.moments()
 
 
-def expected_part(tally: MomentAccumulator, rows: Table, gaussians: DenseGaussians, k: int) -> Part:
-    """The expected sums of rows of one class, whose density is the ``k``-th of ``gaussians``."""
-    d, mean, scale = rows.n_features, gaussians.means[k], gaussians.frame.scale
-    precision = gaussians.precisions[k % len(gaussians.precisions)]
-    weights = np.ones(len(rows.X)) if rows.weights is None else rows.weights
-    guesses, unseen = np.empty(rows.X.shape), np.zeros(d * d)
-    for found in conditionals(rows.X, mean[None], precision[None], gaussians.frame):
-        guesses[found.rows] = found.filled[0]
-        by_pattern = weights[found.rows].reshape(len(found.columns), -1).sum(axis=1)
-        cells = found.columns[:, :, None] * d + found.columns[:, None, :]
-        amounts = found.covariance[0] * by_pattern[:, None, None]
-        unseen += np.bincount(cells.ravel(), amounts.ravel(), d * d)
-    filled = np.where(np.isnan(rows.X), mean + guesses * scale, rows.X)
-    part = tally.part(filled, rows.codes, rows.weights)
-    return replace(part, products=part.products + unseen.reshape(d, d) * np.outer(scale, scale))
+def expected_part(
+    accumulator: MomentAccumulator,
+    rows: Table,
+    covariance: CholeskyCovariance,
+    groups: list[MissingGroup],
+) -> Part:
+    """The expected sums of rows with one ``covariance``, whose means are the sums' origins."""
+    units, codes = covariance.standardizer, rows.codes
+    origins = accumulator.origin[codes[0] if codes[0] == codes[-1] else codes]
+    deviations = np.subtract(units.select(rows.X), units.select(origins), order="C")
+    size, flat = units.n_active, deviations.reshape(-1)
+    cells = [group.columns + group.rows * size for group in groups]
+    for own in cells:
+        flat[own] = 0.0
+    gradients = deviations @ (covariance.precisions[0] / units.active_scale[:, None])
+    unseen = np.zeros(size * size)
+    for group, own in zip(groups, cells):
+        conditional = cast(DenseConditional, covariance.marginal(group.columns))
+        guesses = conditional.solve(gradients.take(own)[None])[0]
+        flat[own] = guesses * -units.active_scale[group.columns]
+        spread = conditional.covariances[0]
+        if rows.weights is not None or spread.shape[2] < len(group.rows):
+            weights = np.ones(len(group.rows)) if rows.weights is None else rows.weights[group.rows]
+            spread = spread * weights.reshape(spread.shape[2], -1).sum(axis=1)
+        pairs = group.columns[:, None] * size + group.columns
+        unseen += np.bincount(pairs.ravel(), spread.ravel(), size * size)
+    part = accumulator.part_of_deviations(units.expand(deviations), codes, rows.weights)
+    return replace(part, products=part.products + units.in_units(unseen.reshape(size, size)))

@@ -1,19 +1,25 @@
 """Per-class weight, mean and centred scatter: small, exact and mergeable."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, ratio, spread_out
+from .._runtime.lazy import lazy
+from .._runtime.memory import require_memory
 
+# With fewer values of a feature, a class's own mean and variance are not wholly trusted.
 _FEWEST_VALUES = 6
+# The scatter, the covariances, their factors and the temporaries between them.
+_COPIES_OF_SCATTER = 6
 
 
-@dataclass(frozen=True)
-class Moments(ABC):
+@dataclass(frozen=True, eq=False)
+class Moments:
     """Statistics of K classes over d features. The subclass says which scatter is kept.
 
     A mean is ``origin + shift``, with the origin taken from the class's own values. That keeps
@@ -30,18 +36,18 @@ class Moments(ABC):
     kind: ClassVar[str]
 
     @staticmethod
-    @abstractmethod
-    def scatter_shape(n_classes: int, n_features: int) -> tuple[int, ...]: ...
+    def scatter_shape(n_classes: int, n_features: int) -> tuple[int, ...]:
+        raise NotImplementedError
 
     @staticmethod
-    @abstractmethod
     def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
         """The scatter about zero of ``rows``, which it overwrites. ``members`` sums by class."""
+        raise NotImplementedError
 
     @staticmethod
-    @abstractmethod
     def outer(rows: Array) -> Array:
         """The same where each class has one row."""
+        raise NotImplementedError
 
     @staticmethod
     def owner(classes: slice) -> slice:
@@ -63,11 +69,6 @@ class Moments(ABC):
         return np.maximum(self.weight, self.count)
 
     @property
-    def observed_rows(self) -> Array:
-        """Likewise, the rows that have each feature: shape (K, d)."""
-        return ratio(self.observed, self.weight[:, None]) * self.rows[:, None]
-
-    @property
     def means(self) -> Array:
         return self.origin + self.shift
 
@@ -76,18 +77,23 @@ class Moments(ABC):
         """A view of each scatter's diagonal."""
         return np.einsum("kii->ki", self.scatter)
 
-    def covariances(self, ddof: int) -> tuple[Array, Array]:
-        """The covariance that each scatter gives, and the pooled one."""
+    def divisors(self, ddof: int) -> tuple[Array, Array]:
+        """What divides each scatter (G,), and their sum, to give a covariance."""
         weight, rows = self.per_scatter(self.weight), self.per_scatter(self.rows)
         n_means = self.per_scatter((self.weight > 0).astype(np.float64))
-        own = _divisor(weight, rows, n_means * ddof)
-        pooled = _divisor(weight.sum(), rows.sum(), n_means.sum() * ddof)
-        return self.scatter / own[:, None, None], self.scatter.sum(axis=0) / pooled
+        own = divisor(weight, rows, n_means * ddof)
+        return own, divisor(weight.sum(), rows.sum(), n_means.sum() * ddof)
+
+    def variances(self, ddof: int) -> tuple[Array, Array]:
+        """The variances that each scatter gives (G, d), and the pooled ones (d,)."""
+        own, pooled = self.divisors(ddof)
+        return self.squares / own[:, None], self.squares.sum(axis=0) / pooled
 
     def centre(self) -> tuple[Array, Array]:
-        """The mean of all rows, and each class's offset from it (exactly 0 where constant)."""
-        support = np.broadcast_to(self.support, self.origin.shape)
-        anchor = support.argmax(axis=0), np.arange(support.shape[1])
+        """The mean of all rows (d,), and each class's offset from it (exactly 0 where constant)."""
+        support = self.support
+        anchor: Any = support.argmax(axis=0)
+        anchor = anchor[0] if len(anchor) == 1 else (anchor, np.arange(len(anchor)))
         offsets = (self.origin - self.origin[anchor]) + (self.shift - self.shift[anchor])
         mean = ratio((support * offsets).sum(axis=0), support.sum(axis=0))
         centre = self.origin[anchor] + (self.shift[anchor] + mean)
@@ -96,12 +102,17 @@ class Moments(ABC):
     def between_variances(self) -> Array:
         return ratio((self.support * self.centre()[1] ** 2).sum(axis=0), self.support.sum(axis=0))
 
-    def merge(self, other: Self) -> Self:
+    def folded(self) -> "Moments":
+        """The same moments, with scatters that are not held as rows."""
+        return self
+
+    def merge(self, other: "Moments") -> "Moments":
+        other = other.folded()
         if self.observed.all() and other.observed.all():
             return self._merged(other)
         return self._informed_by(other)._merged(other._informed_by(self))
 
-    def _informed_by(self, other: Self) -> Self:
+    def _informed_by(self, other: "Moments") -> Self:
         """Where these rows never showed a feature, the other's mean and variance stand in."""
         blind = (self.observed == 0) & (self.support > 0) & (other.observed > 0)
         if not blind.any():
@@ -118,36 +129,51 @@ class Moments(ABC):
         result.squares[...] += apart * variances * self.per_scatter(self.weight)[:, None]
         return result
 
-    def _merged(self, other: Self) -> Self:
+    def _merged(self, other: "Moments") -> Self:
         mine, theirs = self.support, other.support
         share = ratio(theirs, mine + theirs)
         origin = np.where(mine > 0, self.origin, other.origin)
         gap = np.where(theirs > 0, (other.origin - origin) + (other.shift - self.shift), 0.0)
-        scatter = self.outer(gap * np.sqrt(mine * share))
+        return replace(
+            self,
+            count=self.count + other.count,
+            weight=self.weight + other.weight,
+            observed=self.observed + other.observed,
+            origin=origin,
+            shift=self.shift + share * gap,
+            **self._with_scatter_of(other, gap * np.sqrt(mine * share)),
+        )
+
+    def _with_scatter_of(self, other: Any, gaps: Array) -> dict[str, Any]:
+        """The fields that hold both scatters, and that of ``gaps`` (K, d) between the means."""
+        scatter = self.outer(gaps)
         scatter += self.scatter
         scatter += other.scatter
-        return type(self)(
-            self.count + other.count,
-            self.weight + other.weight,
-            self.observed + other.observed,
-            origin,
-            self.shift + share * gap,
-            scatter,
-        )
+        return {"scatter": scatter}
 
     def regroup(self, positions: Array, n_classes: int) -> Self:
         """The same statistics at ``positions`` in a longer list of classes."""
         return self._map_classes(lambda values: spread_out(values, positions, n_classes))
 
-    def untied(self) -> "Moments":
-        """Statistics that give the same covariances, with a scatter for each class."""
-        return self
-
     def select(self, classes: Array) -> Self:
         return self._map_classes(lambda values: values[classes])
 
-    def _map_classes(self, change: Any) -> Self:
-        return type(self)(**{name: change(values) for name, values in vars(self).items()})
+    def reweighted(self, factors: Array) -> Self:
+        """As if each row's weight had been multiplied by its class's of ``factors`` (K,)."""
+        return replace(self, weight=self.weight * factors, scatter=(self.scatter.T * factors).T)
+
+    def reduced_to(self, kind: type["Moments"]) -> "Moments":
+        """From full moments to those that ``kind`` would have gathered from complete rows."""
+        scatter = self.squares.copy() if kind is DiagonalMoments else self.scatter
+        scatter = scatter.sum(axis=0, keepdims=True) if kind is TiedMoments else scatter
+        return kind(**self._per_class(lambda values: values), scatter=scatter)
+
+    def _per_class(self, change: Callable[[Array], Array]) -> dict[str, Any]:
+        names = "count", "weight", "observed", "origin", "shift"
+        return {name: change(getattr(self, name)) for name in names}
+
+    def _map_classes(self, change: Callable[[Array], Array]) -> Self:
+        return replace(self, **self._per_class(change), scatter=change(self.scatter))
 
 
 @record("full")
@@ -176,15 +202,6 @@ class FullMoments(Moments):
     def outer(rows: Array) -> Array:
         return np.einsum("ki,kj->kij", rows, rows)
 
-    def reduced_to(self, kind: type[Moments]) -> Moments:
-        """The statistics that ``kind`` would have gathered from the same complete rows."""
-        scatter = {
-            FullMoments: lambda: self.scatter,
-            TiedMoments: lambda: self.scatter.sum(axis=0, keepdims=True),
-            DiagonalMoments: lambda: self.squares.copy(),
-        }[kind]()
-        return kind(**{**vars(self), "scatter": scatter})
-
 
 @record("tied")
 class TiedMoments(Moments):
@@ -211,13 +228,8 @@ class TiedMoments(Moments):
     def per_scatter(self, values: Array) -> Array:
         return values.sum(axis=0, keepdims=True)
 
-    def untied(self) -> Moments:
-        shares = self.weight / self.weight.sum()
-        return FullMoments(**{**vars(self), "scatter": shares[:, None, None] * self.scatter})
-
-    def _map_classes(self, change: Any) -> Self:
-        per_class = {name: values for name, values in vars(self).items() if name != "scatter"}
-        return replace(self, **{name: change(values) for name, values in per_class.items()})
+    def _map_classes(self, change: Callable[[Array], Array]) -> Self:
+        return replace(self, **self._per_class(change))
 
 
 @record("diag")
@@ -248,29 +260,40 @@ class DiagonalMoments(Moments):
     def squares(self) -> Array:
         return self.scatter
 
+    @lazy
+    def is_complete(self) -> bool:
+        return bool((self.observed.min(axis=1) >= self.weight).all() and self.weight.all())
+
     @property
+    def observed_rows(self) -> Array:
+        """The rows that have each feature: shape (K, d)."""
+        return ratio(self.observed, self.weight[:, None]) * self.rows[:, None]
+
+    @lazy
     def trust(self) -> Array:
-        """Below 1 where holes leave a class too few values of a feature to go by: shape (K, d)."""
+        """Below 1 where a class has too few values of a feature to go by: shape (K, d)."""
         needed = np.minimum(_FEWEST_VALUES, self.rows / 2)[:, None]
         return np.minimum(ratio(self.observed_rows, needed), 1.0)
 
     @property
     def means(self) -> Array:
         """What is not trusted is taken from all rows together, which gives no evidence."""
-        means, trust = self.origin + self.shift, self.trust
-        if trust.min() == 1:
+        means = self.origin + self.shift
+        if self.is_complete or self.trust.min() == 1:
             return means
         centre, offsets = self.centre()
-        return np.where(trust < 1, centre + trust * offsets, means)
+        return np.where(self.trust < 1, centre + self.trust * offsets, means)
 
-    def covariances(self, ddof: int) -> tuple[Array, Array]:
-        rows, trust, n_means = self.observed_rows, self.trust, (self.observed > 0).sum(axis=0)
-        own = self.scatter / _divisor(self.observed, rows, ddof)
-        pooled = self.scatter.sum(axis=0) / _divisor(
+    def variances(self, ddof: int) -> tuple[Array, Array]:
+        if self.is_complete:
+            return super().variances(ddof)
+        rows, n_means = self.observed_rows, (self.observed > 0).sum(axis=0)
+        own = self.scatter / divisor(self.observed, rows, ddof)
+        pooled = self.scatter.sum(axis=0) / divisor(
             self.observed.sum(axis=0), rows.sum(axis=0), n_means * ddof
         )
-        if trust.min() < 1:
-            doubt = (1 - trust) * (pooled + self.between_variances() - own)
+        if self.trust.min() < 1:
+            doubt = (1 - self.trust) * (pooled + self.between_variances() - own)
             own += doubt
             pooled += ratio((self.observed * doubt).sum(axis=0), self.observed.sum(axis=0))
         return own, pooled
@@ -287,7 +310,20 @@ def _weighted(rows: Array, weights: Array | None) -> Array:
     return rows if weights is None else np.multiply(rows, np.sqrt(weights)[:, None], out=rows)
 
 
-def _divisor(weight: Array, rows: Array, lost_rows: Array | int) -> Array:
+def divisor(weight: Array, rows: Array, lost_rows: Array | int) -> Array:
     """The weight left after ``lost_rows``; all of it where no more would remain."""
-    divisor = np.where(rows > lost_rows, weight * ratio(rows - lost_rows, rows), weight)
-    return np.where(divisor > 0, divisor, 1.0)
+    if np.any(lost_rows):
+        weight = np.where(rows > lost_rows, weight * ratio(rows - lost_rows, rows), weight)
+    return np.where(weight > 0, weight, 1.0)
+
+
+def merge_moments(first: Moments, second: Moments) -> Moments:
+    return first.merge(second)
+
+
+def require_memory_for_moments(kind: type[Moments], n_gaussians: int, n_features: int) -> None:
+    require_memory(
+        8 * _COPIES_OF_SCATTER * prod(kind.scatter_shape(n_gaussians, n_features)),
+        f"A {kind.kind} covariance of {n_features:,} features, for {n_gaussians:,} Gaussians,",
+        "Use a Gaussian model with covariance_type='diag', or fewer features.",
+    )

@@ -1,95 +1,88 @@
-"""The unit-free coordinates in which covariances are judged, shrunk and factored."""
+"""The unit-free coordinates in which covariances are judged, shrunk and factored.
 
-from dataclasses import dataclass, replace
-from typing import Self
+Of d columns, a are active: they vary. Their span has rank r, which is less than a if some are
+combinations of others.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
-from .._runtime.arrays import EPS, Array, spread_out
-
-# The share of its total variance that a direction keeps if it varies between classes only.
-VARIANCE_FLOOR = 1e-6
+from .._persistence.saved_form import record
+from .._runtime.arrays import Array, spread_out
+from .._runtime.lazy import lazy
 
 
-@dataclass(frozen=True)
+@record("standardizer")
+@dataclass(frozen=True, eq=False)
 class Standardizer:
-    """Columns that vary, divided by their pooled deviation, then projected on the rows' span."""
+    """Keeps the active columns, divides them by their pooled deviation, and may project them."""
 
-    active: Array  # (d,) whether a column varies at all
-    scale: Array  # (d,) 1 where it does not
-    basis: Array | None = None  # (active columns, rank), orthonormal; None if they span it all
-    spanning: Array | None = None  # as many active columns as determine the others
+    active: Array  # (d,) bool
+    scale: Array  # (d,) 1 where a column is not active
+    basis: Array | None = None  # (a, r) orthonormal; None if the rows span all a directions
+    spanning: Array | None = None  # (r,) active columns that determine the others
+
+    @lazy
+    def active_scale(self) -> Array:
+        return self.scale[self.active]
+
+    @property
+    def n_active(self) -> int:
+        return len(self.active_scale)
 
     @property
     def rank(self) -> int:
-        return int(self.active.sum()) if self.basis is None else self.basis.shape[1]
+        return self.n_active if self.basis is None else self.basis.shape[1]
 
     @property
     def log_volume(self) -> float:
         """Log of the volume of a unit cube, measured on the columns that determine the rest."""
-        log_scale = np.log(self.scale[self.active])
+        log_scale = np.log(self.active_scale)
         if self.basis is None:
             return float(log_scale.sum())
         return log_scale[self.spanning].sum() + np.linalg.slogdet(self.basis[self.spanning])[1]
 
-    def spanned_by(self, scatter: Array, tolerance: float) -> Self:
-        """This frame without the directions in which a standardised scatter is nil."""
-        root, spanning = square_root(scatter, tolerance)
-        if root.shape[1] == len(scatter):
-            return self
-        return replace(self, basis=np.linalg.qr(root)[0], spanning=spanning)
-
     def unprojected(self) -> "Standardizer":
-        return Standardizer(self.active, self.scale)
+        return self if self.basis is None else Standardizer(self.active, self.scale)
+
+    def select(self, values: Array) -> Array:
+        """From (..., d) to the active columns (..., a). It may be ``values`` itself."""
+        return values if self.n_active == len(self.active) else values[..., self.active]
+
+    def expand(self, values: Array) -> Array:
+        """From the active columns (..., a) to (..., d), with 0 in the others."""
+        if self.n_active == len(self.active):
+            return values
+        return spread_out(values.T, self.active, len(self.active)).T
+
+    def deviations(self, X: Array, centre: Array) -> Array:
+        """Rows (..., d) less ``centre``, standardised: a new array (..., a)."""
+        deviations = np.subtract(self.select(X), self.select(centre), dtype=np.float64, order="C")
+        deviations /= self.active_scale
+        return deviations
+
+    def acting_on_rows(self, maps: Array) -> Array:
+        """From linear maps (..., a) of standardised rows to the same maps (..., d) of raw ones."""
+        return self.expand(maps / self.active_scale)
 
     def standardise(self, covariances: Array) -> Array:
-        """From matrices (..., d, d) in the data's units to the active columns' own."""
-        scale = self.scale[self.active]
-        if len(scale) < len(self.scale):
-            covariances = covariances[..., self.active, :][..., self.active]
-        return covariances / np.outer(scale, scale)
+        """From matrices (..., d, d) in the data's units to (..., a, a). It may overwrite them."""
+        covariances = self.select(self.select(covariances).swapaxes(-1, -2)).swapaxes(-1, -2)
+        covariances /= np.outer(self.active_scale, self.active_scale)
+        return covariances
+
+    def in_units(self, standardised: Array) -> Array:
+        """From matrices (..., a, a) back to (..., d, d)."""
+        wider = self.expand(self.expand(standardised).swapaxes(-1, -2))
+        return wider * np.outer(self.scale, self.scale)
 
     def project(self, standardised: Array) -> Array:
+        """From matrices (..., a, a) to the span's own (..., r, r)."""
         return standardised if self.basis is None else self.basis.T @ standardised @ self.basis
 
-    def acting_on_rows(self, matrices: Array) -> Array:
-        """From matrices (..., r, rank) on coordinates to the same maps (..., r, d) on rows."""
-        if self.basis is not None:
-            matrices = matrices @ self.basis.T
-        if not self.active.all():
-            matrices = spread_out(matrices.T, self.active, len(self.active)).T
-        return matrices / self.scale
-
-    def null_projector(self) -> Array | None:
-        """Projects standardised rows on the directions that were dropped: shape (d, d)."""
+    def off_span(self, deviations: Array) -> Array:
+        """The part of standardised rows (..., a) that the projection drops."""
         if self.basis is None:
-            return None
-        basis = spread_out(self.basis, self.active, len(self.active))
-        return np.diag(self.active.astype(np.float64)) - basis @ basis.T
-
-
-def rounding_tolerance(n_features: int) -> float:
-    """An eigenvalue of a correlation matrix below this is rounding error."""
-    return 10 * (n_features + 10) * EPS
-
-
-def square_root(matrix: Array, tolerance: float) -> tuple[Array, Array]:
-    """``root`` (d, rank) with ``root @ root.T == matrix``, and the columns that give the rank."""
-    factor, pivots, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=True)
-    root = spread_out(np.tril(factor[:, :rank]), pivots - 1, len(matrix))
-    return root, pivots[:rank] - 1
-
-
-def inverse_factors(matrices: Array, tolerance: float) -> tuple[Array, Array]:
-    """Inverse Cholesky factors of a stack of covariances, and which of them are singular."""
-    inverses = np.zeros_like(matrices)
-    singular = np.zeros(len(matrices), dtype=bool)
-    for k, matrix in enumerate(matrices if matrices.size else ()):
-        # The transposes hand LAPACK its own memory order.
-        factor, singular[k] = lapack.dpotrf(matrix.T, lower=False, clean=True)
-        if not singular[k]:
-            inverses[k] = lapack.dtrtri(factor, lower=False, overwrite_c=True)[0].T
-    # The trace of the inverse correlation matrix bounds its smallest eigenvalue.
-    trace = (np.einsum("kij,kij->kj", inverses, inverses) * np.einsum("kjj->kj", matrices)).sum(1)
-    return inverses, singular | ~(trace * tolerance < 1)
+            return np.zeros_like(deviations)
+        return deviations - deviations @ self.basis @ self.basis.T

@@ -1,44 +1,50 @@
 """One pass over rows that gathers their moments."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from math import prod
 
 import numpy as np
 
 from .._data.rows import Rows, Table
-from .._runtime.arrays import Array
+from .._runtime.arrays import Array, gather
 from .._runtime.chunks import CHUNK_VALUES, row_slices, run_chunks, with_blas_limit
 from .._runtime.memory import require_memory
 from .accumulator import MomentAccumulator, Part
-from .moments import FullMoments, Moments
+from .moments import FullMoments, Moments, TiedMoments, merge_moments, require_memory_for_moments
+from .row_moments import RowMoments, centred_rows, keeps_rows
 
 # Shorter products spend their time writing the d x d result.
 _PRODUCT_ROWS = 1024
 _SAMPLE_ROWS = 512
 # An origin more than 16 deviations from the mean costs enough digits to be worth a second pass.
 _MOST_CANCELLATION = 16**2
-# The scatter, the covariances, their factors and the temporaries between them.
-_COPIES_OF_SCATTER = 6
+# The centred rows, their basis and the temporaries between them.
+_COPIES_OF_ROWS = 4
 
 
-def summarise(rows: Rows, kind: type[Moments], near: Moments | None = None) -> Moments:
-    """The moments of the rows. Those with a full or tied scatter leave out rows with holes.
+def summarise(
+    rows: Rows, kind: type[Moments], earlier: Moments | None = None, as_matrices: bool = False
+) -> Moments:
+    """The moments of the rows. Those with a full or tied scatter leave out incomplete rows.
 
-    The moments of similar rows, as ``near``, save the search for origins.
+    They come in the form that suits a merge with ``earlier`` ones, which also save the search
+    for origins. With ``as_matrices``, the scatters are never held as rows.
     """
+    n_rows = rows.n_rows + (0 if earlier is None else int(earlier.count.sum()))
+    may_keep = not as_matrices and (earlier is None or isinstance(earlier, RowMoments))
+    if may_keep and keeps_rows(kind, n_rows, rows.n_classes, rows.n_features):
+        require_memory(
+            8 * _COPIES_OF_ROWS * n_rows * rows.n_features,
+            f"A {kind.kind} covariance of {rows.n_features:,} features, from {n_rows:,} rows,",
+            "Use a Gaussian model with covariance_type='diag', or fewer features.",
+        )
+        return rows.reduce(partial(centred_rows, is_tied=kind is TiedMoments), merge_moments)
     require_memory_for_moments(kind, rows.n_classes, rows.n_features)
-    origin = near.origin + near.shift if near is not None and near.observed.all() else None
+    is_near = earlier is not None and earlier.observed.all()
+    origin = earlier.origin + earlier.shift if earlier is not None and is_near else None
     return rows.reduce(
-        lambda table: with_blas_limit(partial(_summarise_table, table, kind, origin)), kind.merge
-    )
-
-
-def require_memory_for_moments(kind: type[Moments], n_gaussians: int, n_features: int) -> None:
-    require_memory(
-        8 * _COPIES_OF_SCATTER * prod(kind.scatter_shape(n_gaussians, n_features)),
-        f"A {kind.kind} covariance of {n_features:,} features, for {n_gaussians:,} Gaussians,",
-        "Use a Gaussian model with covariance_type='diag', or fewer features.",
+        lambda table: with_blas_limit(partial(_summarise_table, table, kind, origin)), merge_moments
     )
 
 
@@ -80,13 +86,14 @@ def _pieces(table: Table, kind: type[Moments]) -> Sequence[slice | Array]:
 
 def _origins(table: Table) -> Array:
     """Values of each class's own that lie near its mean: the medians of three of its rows."""
+    labels = replace(table, X=np.empty((len(table.X), 0)))
     for step in (len(table.X) // _SAMPLE_ROWS | 1, 1):
-        sample = table.take(slice(None, None, step))
-        order, bounds = sample.by_class()
+        order, bounds = labels.take(slice(None, None, step)).by_class()
         if (filled := bounds[:-1] < bounds[1:]).all() or step == 1:
             break
     starts, stops = bounds[:-1][filled], bounds[1:][filled]
-    a, b, c = sample.X[order[np.array([starts, (starts + stops) // 2, stops - 1])]]
+    rows = step * order[np.concatenate([starts, (starts + stops) // 2, stops - 1])]
+    a, b, c = gather(table.X, rows).reshape(3, len(starts), table.n_features)
     origin = np.zeros((table.n_classes, table.n_features))
     origin[filled] = np.fmax(np.fmin(a, b), np.fmin(np.fmax(a, b), c))
     origin[~np.isfinite(origin)] = 0.0

@@ -14,11 +14,12 @@ from .._decision.streaming import StreamingClassifier, classes_with_rows
 from .._gaussian.moments import KINDS, Moments
 from .._gaussian.summarise import refuse_unsquarable, summarise
 from .._runtime.arrays import Array, ratio
-from .least_squares import NO_MISSING, LinearRule, least_squares, reweighted
+from .._runtime.lazy import lazy
+from .least_squares import NO_MISSING, LinearRule, least_squares
 
 
 class LeastSquaresLinearClassifier(StreamingClassifier):
-    """A linear classifier fitted by least squares to targets of +1 and -1.
+    """A linear classifier fitted by least squares to targets of +1 and -1 [1]_.
 
     With more than two classes, each is regressed against the rest. Singular data gets the
     solution of least norm in standardised units, so that with ``alpha=0`` no result depends on
@@ -41,6 +42,15 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
     feature_names_in_ : ndarray of shape (n_features,)
         Only after a fit on a DataFrame with text column names.
 
+    See Also
+    --------
+    GaussianBayes : With ``covariance_type="tied"``, a linear rule that also gives posteriors.
+
+    References
+    ----------
+    .. [1] R. O. Duda, P. E. Hart and D. G. Stork, "Pattern Classification", 2nd edition, Wiley,
+       2001, section 5.8.
+
     Examples
     --------
     >>> from sklearn_bayesdecision import LeastSquaresLinearClassifier
@@ -50,6 +60,9 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
     >>> model.predict([[2.5]]).tolist()
     ['b']
     """
+
+    _statistics: Moments
+    _model: LinearRule
 
     def __init__(
         self, alpha: float = 0.0, *, fit_intercept: bool = True, class_weight: Any = None
@@ -87,12 +100,10 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
         moments, settings = self._statistics, self._settings
         present = classes_with_rows(self.classes_, moments.weight)
         if settings["class_weight"] is not None:
-            moments = reweighted(
-                moments, self._class_factors(settings["class_weight"], moments.weight)
-            )
-        return LinearRule(
-            least_squares(moments, settings["alpha"], settings["fit_intercept"]), present
-        )
+            factors = self._class_factors(settings["class_weight"], moments.weight)
+            moments = moments.reweighted(factors)
+        affine = least_squares(moments, settings["alpha"], settings["fit_intercept"])
+        return LinearRule(affine, np.flatnonzero(~present))
 
     def _class_factors(self, class_weight: Any, weights: Array) -> Array:
         if class_weight == "balanced":
@@ -106,12 +117,12 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
             raise ValueError("class_weight is zero for every class.")
         return factors
 
-    @property
+    @lazy
     def coef_(self) -> Array:
         """Shape (1, n_features) for two classes, else (n_classes, n_features)."""
         return self._model.affine.coef.copy()
 
-    @property
+    @lazy
     def intercept_(self) -> Array:
         """Shape (1,) for two classes, else (n_classes,)."""
         return self._model.affine.intercept.copy()

@@ -13,14 +13,14 @@ from .._base import Estimator, atomic
 from .._data.parameters import flag, floats, integer, number
 from .._data.rows import Table
 from .._data.tables import as_numbers, as_table, read_finite_table
+from .._gaussian.linalg import rounding_tolerance, square_root
 from .._gaussian.moments import TiedMoments
-from .._gaussian.standardizer import rounding_tolerance, square_root
 from .._gaussian.summarise import refuse_unsquarable, summarise
 from .._runtime.arrays import EPS, Array
 
 
 class GradientDescentRegressor(RegressorMixin, Estimator):
-    """Linear regression by full-batch gradient descent on the mean squared error.
+    """Linear regression by full-batch gradient descent [1]_ on the mean squared error.
 
     Parameters
     ----------
@@ -46,6 +46,15 @@ class GradientDescentRegressor(RegressorMixin, Estimator):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only after a fit on a DataFrame with text column names.
+
+    See Also
+    --------
+    LeastSquaresLinearClassifier : Least squares on class labels, in closed form.
+
+    References
+    ----------
+    .. [1] S. Boyd and L. Vandenberghe, "Convex Optimization", Cambridge University Press, 2004,
+       chapter 9.
 
     Examples
     --------
@@ -93,7 +102,7 @@ class GradientDescentRegressor(RegressorMixin, Estimator):
         weights = (
             np.zeros(X.shape[1] + self.fit_intercept)
             if start is None
-            else self._checked_weights(start, X)
+            else self._checked_weights(start, X, "initial_weights")
         )
 
         loss = _SquaredError(X, y, self.fit_intercept)
@@ -120,12 +129,11 @@ class GradientDescentRegressor(RegressorMixin, Estimator):
             )
         return self
 
-    def _checked_weights(self, weights: Any, X: Array) -> Array:
-        weights, size = floats("weights", weights), X.shape[1] + self.fit_intercept
+    def _checked_weights(self, weights: Any, X: Array, name: str = "weights") -> Array:
+        weights, size = floats(name, weights), X.shape[1] + self.fit_intercept
         if weights.shape != (size,):
             raise ValueError(
-                f"The weights, or initial_weights, must have shape ({size},), with any intercept "
-                f"first; got {weights.shape}."
+                f"{name} must have shape ({size},), with any intercept first; got {weights.shape}."
             )
         return weights
 
@@ -167,7 +175,9 @@ class _SquaredError:
 
     def __init__(self, X: Array, y: Array, fit_intercept: bool) -> None:
         both = np.column_stack([X, y.astype(np.float64)])
-        moments = summarise(Table(both, np.zeros(len(y), np.uint8), None, 1), TiedMoments)
+        moments = summarise(
+            Table(both, np.zeros(len(y), np.uint8), None, 1), TiedMoments, as_matrices=True
+        )
         refuse_unsquarable(moments)
         means, covariance = moments.means[0], moments.scatter[0] / len(y)
         spread = np.sqrt(covariance.diagonal().clip(0))

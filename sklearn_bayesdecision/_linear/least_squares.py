@@ -1,8 +1,7 @@
 """Least squares on +1/-1 targets, from class moments."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from math import isfinite
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lstsq
@@ -10,8 +9,11 @@ from scipy.linalg import lstsq
 from .._decision.affine import Affine
 from .._decision.discriminant import ClosedForm
 from .._decision.posterior import as_scores
+from .._gaussian.covariance.span import products
+from .._gaussian.linalg import RowSpace, diagonals, inverse_factors, rounding_tolerance, square_root
 from .._gaussian.moments import Moments
-from .._gaussian.standardizer import inverse_factors, rounding_tolerance, square_root
+from .._gaussian.row_moments import RowMoments
+from .._persistence.saved_form import record
 from .._runtime.arrays import EPS, Array, has_missing, spread_out, take_rows
 
 # Normal equations square the condition number, so they are used only above this eigenvalue.
@@ -22,12 +24,17 @@ NO_MISSING = (
 )
 
 
+@record("linear rule")
+@dataclass(frozen=True, eq=False)
 class LinearRule:
     """One affine score for two classes, or one for each of more."""
 
-    def __init__(self, affine: Affine, present: Array) -> None:
-        self.absent = np.flatnonzero(~present)
-        self.affine, self.chunk_rows = affine, affine.chunk_rows
+    affine: Affine
+    absent: Array  # the indices of classes that a stream has declared, but not yet seen
+
+    @property
+    def chunk_rows(self) -> int:
+        return self.affine.chunk_rows
 
     def scores(self, X: Array) -> Array:
         margins = self.affine(X)
@@ -49,63 +56,89 @@ class LinearRule:
         return margins
 
 
-def reweighted(moments: Moments, class_weights: Array) -> Moments:
-    """Per-class moments as if each row's weight had been multiplied by its class's."""
-    scatter = moments.scatter * class_weights[:, None, None]
-    return replace(moments, weight=moments.weight * class_weights, scatter=scatter)
-
-
 def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine:
-    """One score for two classes, or one for each class against the rest."""
-    weight = moments.weight
-    targets = (2 * np.eye(len(weight)) - 1)[:, 1 if len(weight) == 2 else 0 :]
-    centre, offsets = moments.centre()
-    within = moments.scatter.sum(axis=0)
-    spread = within.diagonal() + weight @ offsets**2
+    """One score for two classes, or one for each class against the rest.
+
+    The loss is that of one row for each class, at its mean and with its weight, plus
+    ``w' (within + alpha) w``. Each solver gives the coefficients (d, K) for the K sets of targets
+    that are 1 on one of those rows and 0 on the others; any targets are a sum of them.
+    """
+    weight, (centre, offsets) = moments.weight, moments.centre()
+    spread = moments.squares.sum(axis=0) + weight @ offsets**2
     active = spread > weight.sum() * (EPS * centre) ** 2
-    bias = weight @ targets / weight.sum()
+    bias = 2 * weight / weight.sum() - 1
     if not fit_intercept:
         active |= centre != 0
         centre, offsets, bias = np.zeros_like(centre), moments.means, np.zeros_like(bias)
 
-    # The loss is that of one row for each class, plus w' (within + alpha) w.
-    roots = np.sqrt(weight)[:, None]
-    rows, targets = roots * offsets[:, active], roots * (targets - bias)
-    within = within if active.all() else within[np.ix_(active, active)]
-    coef: Any = targets[:0]
-    if active.any():
-        # With fewer rows than features, the normal equations are the larger system.
-        is_tall = moments.count.sum() > len(within)
-        coef = _by_cholesky(within, rows, targets, alpha) if is_tall else None
-        if coef is None:
-            coef = _by_square_root(within, rows, targets, alpha, spread[active])
-    return Affine(spread_out(coef, active, len(active)).T, bias, centre)
+    used = slice(None) if active.all() else active
+    rows, unit = np.sqrt(weight)[:, None] * offsets[:, used], np.zeros((0, len(weight)))
+    if isinstance(moments, RowMoments) and len(moments.scatter) + len(rows) < active.sum():
+        unit = _in_row_space(moments.scatter[:, used], rows, alpha, spread[used])
+    elif active.any():
+        unit = _in_column_space(_within(moments)[used][:, used], rows, alpha, spread[used])
+    unit *= np.sqrt(weight)
+    coef = (2 * unit - unit.sum(axis=1, keepdims=True) * (1 + bias)).T
+    scored = slice(1 if len(weight) == 2 else 0, None)
+    return Affine(spread_out(coef[scored].T, active, len(active)).T, bias[scored], centre)
 
 
-def _by_cholesky(within: Array, rows: Array, targets: Array, alpha: float) -> Array | None:
+def _within(moments: Moments) -> Array:
+    if isinstance(moments, RowMoments):
+        return products(moments.scatter.T)
+    return moments.scatter.sum(axis=0)
+
+
+def _in_column_space(within: Array, rows: Array, alpha: float, spread: Array) -> Array:
     normal = within + rows.T @ rows
-    np.einsum("ii->i", normal)[...] += alpha
+    diagonals(normal)[...] += alpha
     scale = np.sqrt(normal.diagonal())
     normal /= np.outer(scale, scale)
     (inverse,), (singular,) = inverse_factors(normal[None], _WELL_CONDITIONED)
-    return (
-        None if singular else inverse.T @ (inverse @ ((rows / scale).T @ targets)) / scale[:, None]
-    )
-
-
-def _by_square_root(
-    within: Array, rows: Array, targets: Array, alpha: float, spread: Array
-) -> Array:
-    """Solve on as many rows as the data's rank. Ties go to the least standardised norm."""
-    tolerance = 100 * rounding_tolerance(len(within))
+    if not singular:
+        return inverse.T @ (inverse @ (rows / scale).T) / scale[:, None]
     own_scale = np.sqrt(np.where(within.diagonal() > 0, within.diagonal(), 1.0))
-    root = square_root(within / np.outer(own_scale, own_scale), tolerance)[0]
-    rows = np.vstack([rows, root.T * own_scale])
-    targets = spread_out(targets, np.arange(len(targets)), len(rows))
+    root = square_root(within / np.outer(own_scale, own_scale), _tolerance(len(within)))[0]
+    return _by_orthogonal_factors(root.T * own_scale, rows, alpha, spread)
+
+
+def _in_row_space(centred: Array, rows: Array, alpha: float, spread: Array) -> Array:
+    """The solution is a combination of the rows, so only their products are factored."""
+    stacked = np.vstack([rows, centred])
+    scale = 1.0 if alpha else np.sqrt(np.einsum("md,md->d", stacked, stacked))
+    if not alpha:
+        stacked /= scale
+    gram = products(stacked)
+    space = RowSpace.of(gram, rounding_tolerance(len(gram)) * gram.diagonal().max())
+    normal = space.coordinates.T @ space.coordinates
+    diagonals(normal)[...] += alpha
+    (inverse,), (singular,) = inverse_factors(normal[None], _WELL_CONDITIONED)
+    # Columns in very different units hide the small ones from the products.
+    is_lopsided = alpha and spread.max() * _WELL_CONDITIONED > max(np.median(spread), alpha)
+    if singular or is_lopsided or space.conditioning < _WELL_CONDITIONED:
+        return _by_orthogonal_factors(centred, rows, alpha, spread)
+    solution = inverse.T @ (inverse @ space.coordinates[: len(rows)].T)
+    return ((solution.T @ space.recipe) @ stacked / scale).T
+
+
+def _by_orthogonal_factors(root: Array, rows: Array, alpha: float, spread: Array) -> Array:
+    """The slow, safe way, where ``root.T @ root`` is the scatter within the classes. Ties go to
+    the least standardised norm."""
+    axes = None
+    if len(rows) > rows.shape[1]:  # more classes than features
+        axes, rows = np.linalg.qr(rows)
+    stacked = np.vstack([rows, root])
     if alpha:
-        left, stretches, right = np.linalg.svd(rows, full_matrices=False)
+        left, stretches, right = np.linalg.svd(stacked, full_matrices=False)
         gains = np.where(stretches > 10 * EPS * stretches[0], stretches / (stretches**2 + alpha), 0)
-        return right.T @ (gains[:, None] * (left.T @ targets))
-    scale = np.linalg.norm(rows, axis=0)
-    cutoff = max(np.sqrt(tolerance * (spread / scale**2).max()), 100 * EPS)
-    return lstsq(rows / scale, targets, cond=cutoff, lapack_driver="gelsy")[0] / scale[:, None]
+        unit = right.T @ (gains[:, None] * left[: len(rows)].T)
+    else:
+        scale = np.linalg.norm(stacked, axis=0)
+        cutoff = max(np.sqrt(_tolerance(len(scale)) * (spread / scale**2).max()), 100 * EPS)
+        targets = np.eye(len(stacked), len(rows))
+        unit = lstsq(stacked / scale, targets, cutoff, lapack_driver="gelsy")[0] / scale[:, None]
+    return unit if axes is None else unit @ axes.T
+
+
+def _tolerance(n_features: int) -> float:
+    return 100 * rounding_tolerance(n_features)

@@ -2,7 +2,6 @@
 
 import warnings
 from functools import partial
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -11,28 +10,29 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from .._base import atomic
-from .._data.labels import read_labels, require_two_classes
-from .._data.parameters import checked_priors, class_priors, integer, number, option
+from .._data.parameters import checked_priors, integer, number, option
 from .._data.rows import Table
-from .._data.tables import read_table
+from .._data.sample import read_training_table
 from .._decision.classifier import ProbabilisticClassifier
-from .._decision.posterior import BayesRule
-from .._gaussian.base import gather_moments
-from .._gaussian.estimation import estimate
-from .._gaussian.moments import KINDS, Moments
-from .._gaussian.summarise import require_memory_for_moments
+from .._gaussian.covariance.estimate import Estimate
+from .._gaussian.moments import KINDS, require_memory_for_moments
+from .._gaussian.statistics import GaussianStatistics
 from .._runtime.arrays import Array, take_rows
 from .._runtime.chunks import with_blas_limit
-from .densities import MixtureRule, Mixtures, MixtureStatistics
-from .em import ClassEM, ClassFit
+from .._runtime.lazy import lazy
+from .._runtime.memory import require_memory
+from .densities import MixtureRule
+from .em import ClassEM, ClassFit, mixture_densities
+from .ties import VARIANCE_PER_TIE, tie_chances
 
 
 class GaussianMixtureBayes(ProbabilisticClassifier):
-    """The Bayes rule for a Gaussian mixture in each class, fitted by EM.
+    """The Bayes rule for a Gaussian mixture in each class [1]_, fitted by EM.
 
     Like :class:`GaussianBayes`, it does not depend on the features' units, shrinks the components
     that have too few rows, and integrates NaN out. Given ``random_state``, the fit does not depend
-    on the order of the rows or the names of the classes either.
+    on the order of the rows or the names of the classes either. In a column of counts or flags,
+    components are widened, so that none collapses on a single value.
 
     Parameters
     ----------
@@ -69,6 +69,15 @@ class GaussianMixtureBayes(ProbabilisticClassifier):
     feature_names_in_ : ndarray of shape (n_features,)
         Only after a fit on a DataFrame with text column names.
 
+    See Also
+    --------
+    GaussianBayes : One Gaussian in each class.
+
+    References
+    ----------
+    .. [1] T. Hastie and R. Tibshirani, "Discriminant analysis by Gaussian mixtures", JRSS B 58,
+       1996.
+
     Examples
     --------
     >>> from sklearn.datasets import make_moons
@@ -77,6 +86,8 @@ class GaussianMixtureBayes(ProbabilisticClassifier):
     >>> GaussianMixtureBayes(random_state=0).fit(X, y).score(X, y) > 0.99
     True
     """
+
+    _model: MixtureRule
 
     def __init__(
         self,
@@ -119,20 +130,21 @@ class GaussianMixtureBayes(ProbabilisticClassifier):
         for name in ("n_components", "n_init", "max_iter"):
             integer(name, getattr(self, name))
         number("tol", self.tol)
-        X = read_table(self, X, reset=True)
-        classes, codes, weights = read_labels(y, sample_weight, len(X))
-        require_two_classes(classes, type(self).__name__)
-        class_priors(settings["priors"], classes, np.ones(len(classes)))
+        classes, table = read_training_table(self, X, y, sample_weight, settings["priors"])
 
-        class_kind = "diag" if kind == "diag" else "full"
-        require_memory_for_moments(KINDS[class_kind], len(classes) * self.n_components, X.shape[1])
-        table = Table(X, codes, weights, len(classes))
-        moments = gather_moments(table, class_kind)
-        fits = with_blas_limit(lambda: self._fit_classes(table, moments, classes))
+        class_kind, n_gaussians = (
+            "diag" if kind == "diag" else "full",
+            len(classes) * self.n_components,
+        )
+        require_memory_for_moments(KINDS[class_kind], n_gaussians, table.n_features)
+        statistics = GaussianStatistics.gather(table, class_kind, as_matrices=True)
+        whole = with_blas_limit(statistics.estimate)
+        fits = with_blas_limit(lambda: self._fit_classes(table, whole, classes))
         self.n_iter_ = max(fit.n_steps for fit in fits)
         self.converged_ = all(fit.converged for fit in fits)
-        self._store(classes, MixtureStatistics.of(moments, fits), settings)
-        _ = self._model
+        self._store(classes, statistics, settings)
+        densities = with_blas_limit(lambda: mixture_densities(fits, whole))
+        self._model = MixtureRule(densities, self.priors_.copy(), np.ones(len(classes), bool))
         if not self.converged_:
             late = [label for label, fit in zip(classes.tolist(), fits) if not fit.converged]
             warnings.warn(
@@ -143,25 +155,29 @@ class GaussianMixtureBayes(ProbabilisticClassifier):
             )
         return self
 
-    def _fit_classes(self, table: Table, moments: Moments, classes: Array) -> list[ClassFit]:
+    def _fit_classes(self, table: Table, whole: Estimate, classes: Array) -> list[ClassFit]:
         seeds = check_random_state(self.random_state).randint(2**31, size=self.n_init)
-        whole, (order, bounds) = estimate(moments), table.by_class()
-        fits = []
-        for k, (start, stop) in enumerate(pairwise(bounds)):
-            rows = order[start:stop]
-            X = take_rows(table.X, rows)
-            X -= whole.means[k]
-            X[:, ~whole.frame.active] = 0.0
+        order, bounds = table.by_class()
+        require_memory(
+            8 * np.diff(bounds).max() * table.n_features,
+            "A dense copy of the largest class",
+            "Use GaussianBayes, or fewer rows.",
+        )
+
+        def rows_of_class(k: int) -> tuple[Array, Array]:
+            rows = order[bounds[k] : bounds[k + 1]]
             weights = np.ones(len(rows)) if table.weights is None else table.weights[rows]
-            weights *= moments.rows[k] / moments.weight[k]
-            em = ClassEM(
-                X,
-                weights,
-                whole,
-                k,
-                KINDS[self.covariance_type],
-                self.n_components,
-            )
+            return take_rows(table.X, rows), weights * (whole.evidence[k] / weights.sum())
+
+        # All classes are widened alike, or the widening itself would favour one.
+        ties = [tie_chances(*rows_of_class(k)) for k in range(len(classes))]
+        units, kind, fits = whole.standardizer, KINDS[self.covariance_type], []
+        widening = np.average(ties, 0, whole.evidence) * VARIANCE_PER_TIE * units.scale**2
+        for k in range(len(classes)):
+            X, weights = rows_of_class(k)
+            X -= whole.means[k]
+            X[:, ~units.active] = 0.0
+            em = ClassEM(X, weights, whole, k, kind, self.n_components, widening * units.active)
             report = partial(self._report, classes.tolist()[k])
             runs = (
                 em.run(np.random.default_rng(seed), self.max_iter, self.tol, report)
@@ -174,29 +190,20 @@ class GaussianMixtureBayes(ProbabilisticClassifier):
         if self.verbose:
             print(f"class {label!r}, step {step}: log likelihood {log_likelihood:.5f}", flush=True)
 
-    def _build_model(self) -> BayesRule:
-        return MixtureRule(
-            Mixtures(self._statistics), self.priors_, np.ones(len(self.classes_), bool)
-        )
-
-    @property
-    def _class_weights(self) -> Array:
-        return self._statistics.classes.weight
-
-    @property
+    @lazy
     def weights_(self) -> Array:
         """Each component's share of its class: shape (n_classes, n_components)."""
-        return self._model.density.shares.copy()
+        return self._model.density.weights.copy()
 
-    @property
+    @lazy
     def means_(self) -> Array:
         """Shape (n_classes, n_components, n_features)."""
         mixtures = self._model.density
-        return mixtures.estimate.means[mixtures.stand_ins]
+        return mixtures.components.means[mixtures.stand_ins]
 
-    @property
+    @lazy
     def covariances_(self) -> Array:
         """Shape (K, C, d, d), (K, d, d) if tied, or (K, C, d) if diagonal."""
         mixtures = self._model.density
-        covariances = mixtures.estimate.covariances(mixtures.amounts)[mixtures.stand_ins]
+        covariances = mixtures.components.covariance.to_dense()[mixtures.stand_ins]
         return covariances[:, 0] if self._settings["kind"] == "tied" else covariances

@@ -6,19 +6,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._data.rows import Table
+from .._decision.posterior import normalise
 from .._gaussian.accumulator import MomentAccumulator, Part, shared_part
-from .._gaussian.dense import DenseGaussians
+from .._gaussian.covariance import estimate_covariances
+from .._gaussian.covariance.cholesky import CholeskyCovariance
+from .._gaussian.covariance.estimate import Estimate, Shrinkage
 from .._gaussian.densities import Gaussians
-from .._gaussian.estimation import Estimate, estimate
-from .._gaussian.missing import expected_part
+from .._gaussian.missing import expected_part, groups_of
+from .._gaussian.model import GaussianDensities, gaussians_at
 from .._gaussian.moments import DiagonalMoments, Moments
 from .._gaussian.summarise import summarise
 from .._runtime.arrays import Array, gather, spread_out
 from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
 from .._runtime.lazy import lazy
+from .densities import MixtureDensities
 from .kmeans import cluster, thinned
 
-# No component may collapse below this share of the pooled variance.
+# No component may collapse below this share of its class's variance.
 _LEAST_SHRINKAGE = 1e-6
 # A row is left out of a component's moments below this responsibility.
 _NEGLIGIBLE = 1e-10
@@ -31,15 +35,36 @@ _START_ROWS = 2048
 @dataclass(frozen=True)
 class ClassFit:
     components: Moments  # some may have no weight
-    amounts: Array  # their shrinkage
+    shrinkage: Array
     log_likelihood: float  # per row
     n_steps: int
     converged: bool
 
 
+def mixture_densities(fits: list[ClassFit], classes: Estimate) -> MixtureDensities:
+    """The components of all classes, side by side."""
+    fields = {
+        name: np.concatenate([getattr(fit.components, name) for fit in fits])
+        for name in ("count", "weight", "observed", "origin", "shift")
+    }
+    # A tied scatter is shared out, which gives each component the same covariance.
+    shares = [
+        own.weight / own.per_scatter(own.weight).clip(_FEWEST_ROWS)
+        for own in (fit.components for fit in fits)
+    ]
+    scatter = np.concatenate([(fit.components.scatter.T * s).T for fit, s in zip(fits, shares)])
+    alive, weights = np.flatnonzero(fields["weight"]), fields["weight"].reshape(len(fits), -1)
+    components = type(classes.moments)(**fields, scatter=scatter).select(alive)
+    estimate = estimate_covariances(components, components.weight, like=classes)
+    amounts = np.concatenate([fit.shrinkage for fit in fits])[alive]
+    shrinkage = Shrinkage(amounts, classes.size[alive // weights.shape[1]])
+    weights = weights / weights.sum(axis=1, keepdims=True)
+    return MixtureDensities(weights, GaussianDensities.of(estimate, shrinkage))
+
+
 @dataclass(frozen=True)
 class ClassEM:
-    """EM on the rows of class ``k``, less its mean. Weights are scaled to count rows."""
+    """EM on the rows of class ``k``, less its mean. Weights sum to its distinct rows."""
 
     X: Array
     weights: Array
@@ -47,6 +72,7 @@ class ClassEM:
     k: int
     kind: type[Moments]
     n_components: int
+    tie_variances: Array  # (d,) added to a component's, so that it cannot collapse on equal values
 
     def run(
         self,
@@ -56,9 +82,8 @@ class ClassEM:
         report: Callable[[int, float], None],
     ) -> ClassFit:
         components, previous = self._start(rng), -np.inf
-        least = np.full(
-            self.n_components, max(self.classes.amounts("auto")[self.k], _LEAST_SHRINKAGE)
-        )
+        automatic = self.classes.shrinkage("auto").amount[self.k]
+        least = np.full(self.n_components, max(automatic, _LEAST_SHRINKAGE))
         for step in range(1, max_steps + 1):
             alive, current, amounts = self._estimate(components, least)
             if step > _FREE_STEPS:
@@ -77,12 +102,16 @@ class ClassEM:
         alive = np.flatnonzero(components.weight > _FEWEST_ROWS)
         # A component's rows are its weight, however many rows contribute a sliver of it.
         counted = replace(components, count=components.weight).select(alive)
-        current = estimate(counted, like=self.classes)
+        if self.tie_variances.any():  # the whole class is as wide as it should be already
+            added = counted.observed * (1 - counted.weight / counted.weight.sum())[:, None]
+            counted = replace(counted, scatter=counted.scatter.copy())
+            counted.squares[...] += counted.per_scatter(added) * self.tie_variances
+        current = estimate_covariances(counted, counted.weight, like=self.classes)
         wanted = current.scarcity(current.rows) * current.oas
         return alive, current, np.maximum(wanted, least[alive][: len(wanted)])
 
     def _start(self, rng: np.random.Generator) -> Moments:
-        frame, n_features = self.classes.frame, self.X.shape[1]
+        units, n_features = self.classes.standardizer, self.X.shape[1]
 
         def filled(X: Array) -> Array:
             return np.where(np.isnan(X), 0.0, X) if self._has_missing else X
@@ -90,74 +119,80 @@ class ClassEM:
         def for_each_piece(work: Callable[[Array, Array], Array]) -> list[Array]:
             pieces = row_slices(len(self.X), CHUNK_VALUES // n_features)
             return map_chunks(
-                lambda rows: work(filled(self.X[rows]) / frame.scale, self.weights[rows]), pieces
+                lambda rows: work(filled(self.X[rows]) / units.scale, self.weights[rows]), pieces
             )
 
         # Rows are ordered along a random direction, which flips with any column whose sign does.
         skew = sum(for_each_piece(lambda Z, weights: weights @ (Z * Z * Z))) / self.weights.sum()
-        direction = spread_out(rng.standard_normal(frame.active.sum()), frame.active, n_features)
+        direction = spread_out(rng.standard_normal(units.active.sum()), units.active, n_features)
         direction[skew < -1e-6] *= -1
         positions = for_each_piece(lambda Z, _: Z @ direction)
-        size = max(_START_ROWS, 4 * self.n_components * frame.rank)
+        size = max(_START_ROWS, 4 * self.n_components * self.classes.rank)
         picks, weights = thinned(np.concatenate(positions).argsort(), self.weights, size)
         sample = filled(self.X[picks])
-        labels = cluster(sample / frame.scale, weights, self.n_components, rng)
-        start = summarise(Table(sample, labels, weights, self.n_components), self.kind)
-        if self._has_missing:  # a hole filled with the mean still has the class's variance
-            holes = np.eye(self.n_components)[:, labels] * weights @ np.isnan(self.X[picks])
-            start.squares[...] += start.per_scatter(holes) * self.classes.variances[self.k]
+        labels = cluster(sample / units.scale, weights, self.n_components, rng)
+        start = summarise(
+            Table(sample, labels, weights, self.n_components), self.kind, as_matrices=True
+        )
+        if self._has_missing:  # a value filled with the mean still has the class's variance
+            missing = np.eye(self.n_components)[:, labels] * weights @ np.isnan(self.X[picks])
+            variances = units.expand(self.classes.variances[self.k]) * units.scale**2
+            start.squares[...] += start.per_scatter(missing) * variances
         return start
 
     def _step(self, alive: Array, current: Estimate, amounts: Array) -> tuple[Moments, float]:
-        gaussians = current.gaussians(amounts)
-        log_shares = np.log(current.moments.weight / current.moments.weight.sum())[:, None]
+        size = np.full(len(amounts), self.classes.size[self.k])
+        covariance = current.covariance(Shrinkage(amounts, size))
+        gaussians = gaussians_at(current.means, covariance)
+        log_weights = np.log(current.moments.weight / current.moments.weight.sum())[:, None]
 
         # Squares about zero serve all diagonal components in a single product.
         at_once = self.kind is DiagonalMoments and not self._has_missing
-        tally, log_likelihoods = MomentAccumulator(self.kind, gaussians.means * (not at_once)), []
+        accumulator, log_likelihoods = (
+            MomentAccumulator(self.kind, gaussians.means * (not at_once)),
+            [],
+        )
 
         def expect(piece: slice) -> tuple[list[Part], float]:
             X, weights = self.X[piece], self.weights[piece]
-            shares = gaussians.log_likelihood(X)
-            shares += log_shares
-            top = shares.max(axis=0)
-            shares -= top
-            np.exp(shares, out=shares)
-            total = shares.sum(axis=0)
-            log_likelihood = weights @ (top + np.log(total))
-            counted = shares > _NEGLIGIBLE
-            shares *= weights / total
+            resp = gaussians.log_likelihood(X)
+            resp += log_weights
+            log_likelihood = float(weights @ normalise(resp))
+            counted = resp > _NEGLIGIBLE
+            resp *= weights
             if at_once:
-                return [shared_part(X, shares)], log_likelihood
-            return list(self._component_parts(tally, gaussians, X, shares, counted)), log_likelihood
+                return [shared_part(X, resp)], log_likelihood
+            return list(
+                self._component_parts(accumulator, gaussians, X, resp, counted)
+            ), log_likelihood
 
         def add(result: tuple[list[Part], float]) -> None:
             for part in result[0]:
-                tally.add(part)
+                accumulator.add(part)
             log_likelihoods.append(result[1])
 
         length = max(2 * CHUNK_VALUES // (self.X.shape[1] + 4 * len(alive)), 4096)
         run_chunks(expect, row_slices(len(self.X), length), add)
         mean_log_likelihood = sum(log_likelihoods) / self.weights.sum()
-        return tally.moments().regroup(alive, self.n_components), mean_log_likelihood
+        return accumulator.moments().regroup(alive, self.n_components), mean_log_likelihood
 
     def _component_parts(
         self,
-        tally: MomentAccumulator,
+        accumulator: MomentAccumulator,
         gaussians: Gaussians,
         X: Array,
-        shares: Array,
+        resp: Array,
         counted: Array,
     ) -> Iterator[Part]:
         for c in np.flatnonzero(counted.any(axis=1)).tolist():
             rows = np.flatnonzero(counted[c])
-            own = Table(
-                gather(X, rows), np.full(len(rows), c, np.uint16), shares[c, rows], len(shares)
-            )
-            if self._has_missing and isinstance(gaussians, DenseGaussians):
-                yield expected_part(tally, own, gaussians, c)
+            own = Table(gather(X, rows), np.full(len(rows), c, np.uint16), resp[c, rows], len(resp))
+            covariance = gaussians.covariance
+            if self._has_missing and isinstance(covariance, CholeskyCovariance):
+                groups = groups_of(own.X, covariance.standardizer)
+                yield expected_part(accumulator, own, covariance.take(c), groups)
             else:
-                yield tally.part(own.X, own.codes, own.weights)
+                yield accumulator.part(own.X, own.codes, own.weights)
 
     @lazy
     def _has_missing(self) -> bool:

@@ -47,9 +47,9 @@ def test_covariances_follow_the_formulas(kind, ddof):
     own = np.array([np.cov(X[y == k].T, ddof=ddof) for k in range(3)])
     pooled = np.average(own, axis=0, weights=counts - ddof)
     blended = pooled if kind == "tied" else 0.7 * own + 0.3 * pooled
-    expected = (0.8 * blended + 0.2 * np.diag(pooled.diagonal())) * (
-        np.eye(4) if kind == "diag" else 1
-    )
+    size = np.mean(np.einsum("...ii->...i", blended) / pooled.diagonal(), axis=-1)
+    target = size[..., None, None] * np.diag(pooled.diagonal())
+    expected = (0.8 * blended + 0.2 * target) * (np.eye(4) if kind == "diag" else 1)
     model = GaussianBayes(kind, pooling=0.3, shrinkage=0.2, ddof=ddof, priors=[0.7, 0.2, 0.1]).fit(
         X, y
     )
@@ -235,3 +235,17 @@ def test_log_odds_rank_rows_whose_posteriors_round_to_one():
     model = GaussianBayes.from_parameters([[0], [1], [2]], [[1]], covariance_type="tied")
     assert_allclose(model.decision_function([[100], [5000]])[:, 2], [98.5, 4998.5])
     assert_allclose(model.decision_function([[0.5]])[0, :2], -np.log1p(np.exp(-1)))
+
+
+@pytest.mark.parametrize("n_components", [None, 2])
+def test_the_projection_is_described_as_in_lda(n_components):
+    X, y = blobs(403, 5, 4)
+    ours = GaussianBayes("tied", n_components=n_components).fit(X, y)
+    lda = LinearDiscriminantAnalysis(n_components=n_components).fit(X, y)
+    assert_allclose(ours.explained_variance_ratio_, lda.explained_variance_ratio_)
+    assert_allclose(ours.xbar_, lda.xbar_)
+    assert_allclose(abs(ours.scalings_), abs(lda.scalings_), rtol=0.01)  # LDA may divide by n - K
+    assert_allclose(ours.transform(X), (X - ours.xbar_) @ ours.scalings_[:, :n_components])
+    assert len(ours.get_feature_names_out()) == (n_components or 3)
+    with pytest.raises(ValueError, match="n_components cannot be larger"):
+        GaussianBayes("tied", n_components=4).fit(X, y)

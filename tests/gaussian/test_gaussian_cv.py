@@ -2,12 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.datasets import load_digits
+from sklearn.metrics import get_scorer, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
 
 from sklearn_bayesdecision import GaussianBayes, GaussianBayesCV, cost_scorer
 
-from ..reference import KINDS, blobs, with_holes
+from ..reference import KINDS, blobs, shifted_classes, with_holes, working_megabytes
 
 SHRINKAGES, POOLINGS = [0.0, 0.2, "auto", "oas"], [0.0, 0.5]
 
@@ -82,3 +85,54 @@ def test_weights_count_in_fits_and_scores(scoring):
 def test_a_fold_without_weight_is_skipped():
     search = GaussianBayesCV(cv=KFold(3)).fit(*blobs(), sample_weight=np.arange(300) >= 100)
     assert search.n_splits_ == 2
+
+
+def test_repeated_grid_values():
+    X, y = blobs()
+    grid = {
+        "covariance_type": ["tied", "full", "tied"],
+        "pooling": [0.5, 0.2, 0.2],
+        "shrinkage": [0.3] * 2,
+    }
+    fast = GaussianBayesCV(
+        **{f"{name}s": values for name, values in grid.items()}, scoring="neg_log_loss"
+    )
+    slow = GridSearchCV(GaussianBayes(), grid, scoring="neg_log_loss")
+    assert_allclose(*(search.fit(X, y).cv_results_["mean_test_score"] for search in (fast, slow)))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr"])
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_class_with_fewer_rows_than_folds(scoring, size):
+    X, y = shifted_classes([100, 100, size], 3, 3)
+    if scoring == "roc_auc_ovr" and size == 1:
+        y[0] = 2
+    search = GaussianBayesCV(["full", "tied"], poolings=[0.5], scoring=scoring).fit(X, y)
+    assert search.best_score_ > (-0.5 if scoring == "neg_log_loss" else 0.7)
+
+
+@pytest.mark.parametrize("to_scorer", [True, False])
+def test_routed_weights_and_groups(to_scorer):
+    X, y = blobs()
+    params = {"sample_weight": 1 + np.arange(300) % 7, "groups": np.arange(300) // 20}
+    with config_context(enable_metadata_routing=True):
+        scorer = get_scorer("neg_log_loss").set_score_request(sample_weight=to_scorer)
+        options = {"cv": GroupKFold(3), "scoring": scorer}
+        fast = GaussianBayesCV(["full"], shrinkages=[0.1, 0.5], poolings=[0.0], **options)
+        make_pipeline(fast).fit(X, y, **params)
+        weighted = GaussianBayes().set_fit_request(sample_weight=True)
+        slow = GridSearchCV(weighted, {"shrinkage": [0.1, 0.5]}, **options).fit(X, y, **params)
+    assert_allclose(fast.cv_results_["mean_test_score"], slow.cv_results_["mean_test_score"])
+
+
+def test_a_metric_that_takes_no_weights():
+    scorer = make_scorer(lambda truth, predicted: np.mean(truth == predicted))
+    search = GaussianBayesCV(["diag"], scoring=scorer).fit(*blobs(), sample_weight=np.full(300, 2))
+    assert search.best_score_ == pytest.approx(GaussianBayesCV(["diag"]).fit(*blobs()).best_score_)
+
+
+def test_memory_does_not_grow_with_classes_times_candidates():
+    X, y = np.random.default_rng(0).normal(size=(40_000, 4)), np.arange(40_000) % 200
+    search = GaussianBayesCV(["full"], poolings=[0.2], cv=2)
+    assert working_megabytes(lambda: search.fit(X, y)) < 30

@@ -5,7 +5,7 @@ from sklearn.linear_model import RidgeClassifier
 
 from sklearn_bayesdecision import LeastSquaresLinearClassifier
 
-from ..reference import blobs
+from ..reference import blobs, working_megabytes
 
 
 @pytest.mark.parametrize("k", [2, 4])
@@ -73,3 +73,13 @@ def test_ridge_on_wide_data(alpha):
         RidgeClassifier(alpha).fit(X, y).coef_,
         atol=1e-10,
     )
+
+
+@pytest.mark.parametrize("is_singular", [False, True])
+def test_memory_is_linear_in_the_classes(is_singular):
+    X, y = np.random.default_rng(0).normal(size=(10_000, 10)), np.arange(10_000) % 5000
+    X[:, 0] = X[:, 1] if is_singular else X[:, 0]
+    model = LeastSquaresLinearClassifier()
+    assert working_megabytes(lambda: model.fit(X, y)) < 15
+    expected = np.linalg.lstsq(np.c_[X, np.ones(10_000)], 2.0 * (y == 7) - 1, rcond=None)[0]
+    assert_allclose(model.coef_[7], expected[:10], atol=1e-12)

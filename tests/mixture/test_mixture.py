@@ -8,7 +8,7 @@ from sklearn.mixture import GaussianMixture
 
 from sklearn_bayesdecision import GaussianBayes, GaussianMixtureBayes
 
-from ..reference import KINDS, blobs, marginal_log_density, with_holes
+from ..reference import KINDS, blobs, marginal_log_density, shifted_classes, with_holes
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -74,7 +74,8 @@ def test_digits_with_their_flat_pixels(kind):
 
 def test_more_components_than_distinct_rows():
     model = GaussianMixtureBayes(5).fit([[0.0], [0.0], [1.0], [9.0]], [0, 0, 0, 1])
-    assert_allclose(np.sort(model.weights_), [[0, 0, 0, 1 / 3, 2 / 3], [0, 0, 0, 0, 1]], atol=0.3)
+    assert_allclose(model.weights_.sum(axis=1), 1)
+    assert_allclose((model.weights_ * model.means_[:, :, 0]).sum(axis=1), [1 / 3, 9])
     assert_array_equal(np.count_nonzero(model.weights_, axis=1), [2, 1])
     assert np.isfinite(model.covariances_).all()
     assert_array_equal(model.predict([[0.5], [8.0]]), [0, 1])
@@ -105,3 +106,23 @@ def test_the_sign_of_a_column_does_not_matter():
         for x in (X, X * [-1, 1, 1, -3])
     )
     assert_allclose(a, b, atol=1e-9)
+
+
+def test_separate_clusters_get_their_shares():
+    X, y = shifted_classes([400, 200, 300], 2, 20)
+    model = GaussianMixtureBayes(2, random_state=0).fit(X, y == 2)
+    assert_allclose(np.sort(model.weights_[0]), [1 / 3, 2 / 3], atol=1e-9)
+
+
+@each_kind
+@pytest.mark.parametrize("columns", ["counts", "one-hot", "spikes"])
+def test_components_do_not_collapse_on_equal_values(kind, columns):
+    rng, y = np.random.default_rng(0), np.arange(3000) % 2
+    X = rng.poisson(0.4 + 0.5 * y[:, None], (3000, 6))
+    if columns == "one-hot":
+        X = np.c_[np.eye(3)[X.clip(0, 2)].reshape(3000, -1), rng.normal(y)]
+    elif columns == "spikes":
+        X = (X > 0) * rng.gamma(4, size=X.shape)
+    models = GaussianMixtureBayes(covariance_type=kind, random_state=0), GaussianBayes()
+    mixture, single = (m.fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) for m in models)
+    assert mixture > single - 0.02

@@ -1,36 +1,30 @@
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
 from sklearn.base import clone
-from threadpoolctl import threadpool_limits
 
 import sklearn_bayesdecision as bd
 
-from ..reference import GAUSSIAN, run_python
-
-
-def working_megabytes(call):
-    with threadpool_limits(2):
-        tracemalloc.start()
-        result = call()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    return (peak - getattr(result, "nbytes", 0)) / 1e6
+from ..reference import GAUSSIAN, run_python, working_megabytes
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs an address-space limit")
 @pytest.mark.parametrize(
     ("request_", "way_out"),
     [
-        ("bd.GaussianBayes().fit(np.eye(4, 200_000), [0, 0, 1, 1])", "'diag'"),
-        ("bd.GaussianBayes('tied').fit(np.eye(4, 12_000), [0, 0, 1, 1])", "'diag'"),
+        ("bd.GaussianBayes().fit(wide, labels)", "'diag'"),
+        ("bd.GaussianBayes('tied').fit(wide, labels)", "'diag'"),
         ("bd.GaussianMixtureBayes().fit(np.eye(4, 200_000), [0, 0, 1, 1])", "'diag'"),
-        ("bd.GaussianBayesCV().fit(np.eye(4, 200_000), [0, 0, 1, 1])", "'diag'"),
+        ("bd.GaussianBayesCV().fit(wide, labels)", "'diag'"),
+        ("bd.LeastSquaresLinearClassifier().fit(wide, labels)", "fewer features"),
         (
-            "bd.LeastSquaresLinearClassifier().fit(np.eye(4, 200_000), [0, 0, 1, 1])",
-            "fewer features",
+            "bd.GaussianBayes().fit(np.eye(4, 50_000), [0, 0, 1, 1]).covariances_",
+            "predicts without",
+        ),
+        (
+            "bd.GaussianBayes('diag').fit(tall[:9000], range(9000)).predict_proba(tall)",
+            "fewer rows",
         ),
         ("bd.HistogramNaiveBayes(10**9).fit(np.eye(4), [0, 0, 1, 1])", "fewer bins"),
         (
@@ -42,6 +36,9 @@ def working_megabytes(call):
 def test_what_cannot_fit_under_a_cap_is_refused_with_the_size_and_the_way_out(request_, way_out):
     output = run_python(f"""
         import resource, numpy as np, sklearn_bayesdecision as bd
+        from scipy import sparse
+        wide, labels = sparse.eye(4000, 30_000, format="csr"), np.arange(4000) % 2
+        tall = np.arange(100_000.0)[:, None]
         in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30,) * 2)
         try:

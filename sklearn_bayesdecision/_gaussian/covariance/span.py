@@ -1,0 +1,90 @@
+"""The span of a table's rows, as an orthonormal basis and the rows' coordinates in it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._runtime.arrays import Array, spread_out
+from ..._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
+from ..._runtime.lazy import lazy
+from ..linalg import RowSpace, invert_triangle, square_root
+
+# A basis made from the rows' products is orthonormal to about rounding over their conditioning.
+_WELL_CONDITIONED = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    basis: Array | None  # (r, a); None if the rows span all the columns
+    coordinates: Array  # (M, r)
+    is_principal: bool = False  # whether the coordinates' scatter is diagonal
+
+    @classmethod
+    def of(
+        cls, rows: Array, factors: Array, others: Array, unused: Array, tolerance: float
+    ) -> "Span":
+        """The span of ``rows * factors`` (M, a) and ``others`` (K, a), with the former's
+        coordinates. Both are 0 in the columns ``unused`` (a,)."""
+        stacked = np.empty((len(rows) + len(others), rows.shape[1]))
+        np.multiply(rows, factors, out=stacked[: len(rows)])
+        stacked[len(rows) :] = others
+        if len(stacked) < stacked.shape[1]:
+            basis, coordinates = _by_row_products(stacked, tolerance)
+            return cls(basis, coordinates[: len(rows)])
+        root = square_root(products(stacked.T), tolerance)[0]
+        if root.shape[1] == len(root):
+            return cls(None, stacked[: len(rows)])
+        basis = spread_out(np.linalg.qr(root[~unused])[0], ~unused, len(unused)).T
+        return cls(basis, stacked[: len(rows)] @ basis.T)
+
+    @lazy
+    def _scatter(self) -> Array:
+        return products(self.coordinates.T)
+
+    @lazy
+    def pooled_variances(self) -> Array:
+        return np.einsum("mr,mr->r", self.coordinates, self.coordinates)
+
+    def is_flat_somewhere(self, tolerance: float) -> bool:
+        """Whether the coordinates leave some direction of the span out."""
+        return square_root(self._scatter, tolerance)[0].shape[1] < len(self._scatter)
+
+    @lazy
+    def principal(self) -> "Span":
+        """The same span, along the principal axes of the coordinates."""
+        if self.is_principal:
+            return Span(self.basis, self.coordinates, True)
+        axes = np.linalg.eigh(self._scatter)[1]
+        basis = axes.T if self.basis is None else axes.T @ self.basis
+        return Span(basis, self.coordinates @ axes, True)
+
+
+def _column_blocks(rows: Array) -> list[slice]:
+    return row_slices(rows.shape[1], max(CHUNK_VALUES // max(len(rows), 1), len(rows) // 2, 256))
+
+
+def products(rows: Array) -> Array:
+    """``rows @ rows.T`` of long rows (M, c), on all threads."""
+    total = np.zeros((len(rows), len(rows)))
+    run_chunks(lambda at: rows[:, at] @ rows[:, at].T, _column_blocks(rows), total.__iadd__)
+    return total
+
+
+def _combine(recipe: Array, rows: Array) -> Array:
+    """``recipe @ rows``, written over the first of ``rows`` so as to take no more memory."""
+
+    def write(at: slice) -> None:
+        rows[: len(recipe), at] = recipe @ rows[:, at]
+
+    map_chunks(write, _column_blocks(rows))
+    return rows[: len(recipe)]
+
+
+def _by_row_products(rows: Array, tolerance: float) -> tuple[Array, Array]:
+    """The basis (r, a) and the coordinates (M, r) of ``rows``, which it overwrites."""
+    coordinates, recipe, conditioning = RowSpace.of(products(rows), tolerance)
+    basis = _combine(recipe, rows)
+    if conditioning < _WELL_CONDITIONED:  # a second round makes it orthonormal to rounding
+        triangle = np.linalg.cholesky(products(basis))
+        basis, coordinates = _combine(invert_triangle(triangle), basis), coordinates @ triangle
+    return basis, coordinates

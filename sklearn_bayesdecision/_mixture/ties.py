@@ -1,0 +1,37 @@
+"""Keep components from collapsing on values that many rows share.
+
+On a count, a flag or a spike at zero, a component can shrink to a single value and gain any
+likelihood. Which class does so is chance, and would then decide every row that has the value.
+"""
+
+import numpy as np
+
+from .._runtime.arrays import Array
+from .._runtime.chunks import map_chunks
+
+# Two rows of a small or rounded sample are equal this often, to no harm.
+_HARMLESS_TIES = 0.01
+_SAMPLE_ROWS = 1024
+# The variance added, in pooled units, for each unit of the chance of a tie.
+VARIANCE_PER_TIE = 1.0
+
+
+def tie_chances(X: Array, weights: Array) -> Array:
+    """The chance (d,) that two rows of ``X`` (n, d) have the same value, beyond the harmless."""
+    is_even = weights.min() == weights.max()
+
+    def chance(column: Array, weights: Array) -> float:
+        order = column.argsort()[: np.count_nonzero(column == column)]
+        values, weights = column[order], weights[order]
+        if not len(values):
+            return 0.0
+        totals = np.add.reduceat(weights, np.flatnonzero(np.diff(values, prepend=np.inf)))
+        return totals @ totals / totals.sum() ** 2
+
+    def of_column(j: int) -> float:
+        some = slice(None, None, len(X) // _SAMPLE_ROWS | 1)
+        if is_even and some.step > 1 and chance(X[some, j], weights[some]) < _HARMLESS_TIES / 2:
+            return 0.0
+        return max(chance(X[:, j], weights) - _HARMLESS_TIES, 0.0)
+
+    return np.array(map_chunks(of_column, range(X.shape[1])))

@@ -1,3 +1,6 @@
 """More public names."""
 
-__all__: list[str] = []
+from ._kernel.classifier import KernelDensityBayes
+from ._stacking.classifier import StackedBayes
+
+__all__ = ["KernelDensityBayes", "StackedBayes"]

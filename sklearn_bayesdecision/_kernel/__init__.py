@@ -1,0 +1,1 @@
+"""The Parzen rule, and the sampling and scaling that kernel models share."""

@@ -1,0 +1,178 @@
+"""From a table as the user holds it to numbers: category codes, seconds for dates, NaN if missing.
+
+Infinity, which no input may hold, is ``UNKNOWN``: a value that tells nothing, as an unseen category
+does. A missing value is different, since its absence may be evidence.
+"""
+
+import datetime
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import or_
+from typing import Any, Self, cast
+
+import numpy as np
+
+from .._data.categories import categorical_mask
+from .._data.factorize import factorize
+from .._data.sample import Sample
+from .._data.sparse import SparseRows
+from .._data.tables import NUMERIC, as_numbers, columns_of, is_frame, is_missing, real_values
+from .._persistence.saved_form import record
+from .._runtime.arrays import Array
+from .._runtime.lazy import lazy
+
+UNKNOWN = np.inf
+
+_MOST_SPARSE_COLUMNS = 2048
+_FEW_ROWS = 32  # for which a plain loop beats factorising
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+@record("column reader")
+@dataclass(frozen=True, eq=False)
+class ColumnReader:
+    """Reads the ``used`` columns of a checked table."""
+
+    used: Array  # (p,) positions in the table
+    kinds: list[str]  # "number", "category", "date" or "duration"
+    levels: list[list[Any]]  # of each category column; empty for the others
+
+    @lazy
+    def _codes(self) -> list[dict[Any, int]]:
+        return [{level: code for code, level in enumerate(levels)} for levels in self.levels]
+
+    @lazy
+    def _all_numbers(self) -> bool:
+        return set(self.kinds) <= {"number"}
+
+    def __call__(self, X: Any) -> Array:
+        """An array (n, p), which is ``X`` itself if that holds nothing but numbers."""
+        if isinstance(X, SparseRows):
+            _refuse_infinity(X.matrix.data, "X")
+            if not self._all_numbers:
+                raise ValueError("A sparse X cannot hold categorical_features.")
+            whole = len(self.used) == X.shape[1]
+            return cast(Array, X if whole else SparseRows(X.matrix[:, self.used]))
+        if self._all_numbers:
+            numbers = as_numbers(X)
+            _refuse_infinity(numbers, "X")
+            return numbers if len(self.used) == X.shape[1] else numbers[:, self.used]
+        columns, out = columns_of(X), np.empty((len(X), len(self.used)), order="F")
+        for i, j in enumerate(self.used):
+            out[:, i] = self._read(i, columns[j], f"Column {getattr(columns[j], 'name', j)!r} of X")
+        return out
+
+    def _read(self, i: int, column: Any, name: str) -> Array | float:
+        if self.kinds[i] == "category":
+            if not (known := self._codes[i]):
+                return UNKNOWN
+            values, index = _distinct(column)
+            codes = [known.get(v, np.nan if is_missing(v) else UNKNOWN) for v in values]
+            return np.array(codes, dtype=np.float64)[index]
+        if self.kinds[i] != "number":
+            return _seconds(column, name)
+        try:
+            numbers = real_values(np.asarray(column), name)
+        except TypeError as error:
+            raise TypeError(f"{name} does not hold numbers: {error}") from error
+        _refuse_infinity(numbers, name)
+        return numbers
+
+    def without_levels(self, unused: Array) -> Self:
+        """A reader that forgets the levels of the ``unused`` (p,) columns, such as ids."""
+        return replace(self, levels=[[] if no else own for no, own in zip(unused, self.levels)])
+
+
+def find_columns(sample: Sample, categorical_features: Any) -> ColumnReader:
+    """The reader of a training table. Text is categorical, whatever else is declared to be."""
+    X = sample.schema
+    n_columns = X.shape[1]
+    declared = np.zeros(n_columns, dtype=bool)
+    if categorical_features is not None:
+        declared = categorical_mask(categorical_features, X)
+    if isinstance(X, SparseRows):
+        filled = np.bincount(X.matrix.indices, minlength=n_columns)
+        used = np.sort(np.argsort(-filled, kind="stable")[:_MOST_SPARSE_COLUMNS])
+        kinds = ["category" if declared[j] else "number" for j in used]
+        return ColumnReader(used, kinds, [[] for _ in used])
+    if not is_frame(X) and X.dtype.kind in NUMERIC:
+        kinds = ["number"] * n_columns
+    else:
+        kinds = list(map(_kind_of, columns_of(X)))
+    kinds = ["category" if is_declared else kind for is_declared, kind in zip(declared, kinds)]
+    found: list[set[Any]] = [set()] * n_columns
+    if "category" in kinds:
+        found = sample.reduce_tables(partial(_levels, kinds), lambda a, b: list(map(or_, a, b)))
+    return ColumnReader(np.arange(n_columns), kinds, [sorted(own, key=str) for own in found])
+
+
+def _kind_of(column: Any) -> str:
+    dtype = str(column.dtype).lower()
+    if dtype.startswith(("date", "timestamp", "period")):
+        return "date"
+    if dtype.startswith(("time", "duration")):
+        return "duration"
+    if dtype.startswith(("float", "int", "uint", "double", "decimal")) and "interval" not in dtype:
+        return "number"
+    if dtype != "object":
+        return "category"
+    types = set(map(type, np.asarray(column).tolist()))
+    for kind, bases in (
+        ("category", (str, bytes, bool, np.bool_)),
+        ("date", (datetime.date, np.datetime64)),
+        ("duration", (datetime.timedelta, datetime.time, np.timedelta64)),
+    ):
+        if any(issubclass(found, bases) for found in types):
+            return kind
+    return "number"
+
+
+def _levels(kinds: list[str], X: Any) -> list[set[Any]]:
+    return [
+        {v for v in _distinct(column)[0] if not is_missing(v)} if kind == "category" else set()
+        for kind, column in zip(kinds, columns_of(X))
+    ]
+
+
+def _distinct(column: Any) -> tuple[list[Any], Array | slice]:
+    """Python values, which compare alike from any container, and each row's index among them."""
+    values, index = (
+        (np.asarray(column), slice(None)) if len(column) < _FEW_ROWS else factorize(column)
+    )
+    if values.dtype.kind in "Mm":
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    return [v.item() if isinstance(v, np.generic) else v for v in values.tolist()], index
+
+
+def _seconds(column: Any, name: str) -> Array:
+    """Durations in seconds, and dates in seconds since 1970 in UTC."""
+    if str(column.dtype).startswith("period"):
+        column = column.dt.to_timestamp()
+    elif getattr(column.dtype, "tz", None) is not None:
+        column = column.dt.tz_convert(None)
+    values = np.asarray(column)
+    if values.dtype.kind == "M":
+        values = values.astype("M8[us]") - np.datetime64(_EPOCH)
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "s")
+    distinct, index = _distinct(column)
+    return np.array([_seconds_of(value, name) for value in distinct], dtype=np.float64)[index]
+
+
+def _seconds_of(value: Any, name: str) -> float:
+    if is_missing(value):
+        return np.nan
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(_EPOCH, value)
+    elif type(value) is datetime.date:
+        value = datetime.datetime.combine(value, datetime.time())
+    if isinstance(value, datetime.datetime):
+        value = value - (_EPOCH if value.tzinfo is None else _EPOCH.replace(tzinfo=datetime.UTC))
+    if not isinstance(value, datetime.timedelta):
+        raise ValueError(f"{name} held dates or durations at fit, but now holds {value!r}.")
+    return value.total_seconds()
+
+
+def _refuse_infinity(values: Array, name: str) -> None:
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        raise ValueError(f"{name} contains infinity. Use NaN for a value that was not observed.")

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._data.distinct import _hashes
+from .._data.distinct import row_hashes
 from .._data.rows import Rows, Table
 from .._runtime.arrays import Array, ratio, refuse_infinity, take_rows
 from .._runtime.lazy import lazy
@@ -101,7 +101,7 @@ def _quotas(counts: Array, size: int) -> Array:
 
 def _distinct(quotas: Array, seed: int, table: Table) -> _Distinct:
     rows = np.arange(len(table.X)) if table.weights is None else np.flatnonzero(table.weights)
-    keys = (_hashes(table.X, rows) + np.uint64(seed)) * _ODD
+    keys = (row_hashes(table.X, rows) + np.uint64(seed)) * _ODD
     keys = (keys ^ keys >> np.uint64(29)) * _ODD
     weights = np.ones(len(rows)) if table.weights is None else table.weights[rows]
     repeats = np.where(weights == np.floor(weights), np.minimum(weights, 2.0**32), 1)

@@ -29,7 +29,7 @@ def multiclass_auc(quick: bool) -> Iterator[Race]:
 
 
 def auc_levels(quick: bool) -> list[list[str]]:
-    """On normal scores: how often 95% intervals cover, and 5% tests reject equal or unequal AUCs."""
+    """How often 95% intervals cover and 5% tests reject; plain DeLong is in brackets."""
     n_trials, rng = 30 if quick else 2000, np.random.default_rng(2)
     rows = [["Positives / negatives", "AUC", "Covered", "False alarms", "Power against 0.2 less"]]
     for (n_positive, n_negative), auc in product(

@@ -42,9 +42,10 @@ def multiclass_auc(
     method : {"ovr", "ovo"}, default="ovr"
         Each class against the rest, or Hand and Till's mean over pairs of classes, which does not
         depend on the classes' sizes.
-    average : {"macro", "weighted", "micro"} or None, default="macro"
+    average : {"macro", "weighted", "micro", "samples"} or None, default="macro"
         The plain mean, or one weighted by the classes' sizes. "micro" pools all the scores into
-        one curve, for "ovr". A class with no rows has no AUC, and is left out.
+        one curve, for "ovr". "samples" ranks the classes within each row of a 2-D ``y_true``. A
+        class with no rows has no AUC, and is left out.
     labels : array-like of shape (n_classes,), optional
         The class of each column. By default a DataFrame's column names, if they name the classes,
         or else the sorted labels of ``y_true``.
@@ -76,14 +77,17 @@ def multiclass_auc(
     0.917
     """
     by_pairs = option("method", method, ["ovr", "ovo"]) == "ovo"
-    if average is not None:
-        option("average", average, ["macro", "weighted"] + ["micro"] * (not by_pairs))
     truth, scores, weights = _read(y_true, y_score, labels, sample_weight)
+    n_classes = scores.shape[1]
+    if average is not None:
+        others = [] if by_pairs else ["micro", "samples"][: truth.ndim]
+        option("average", average, ["macro", "weighted", *others])
+    if n_classes == 1:  # two classes with one score: there is one curve
+        truth, by_pairs, average = truth[:, None] == 1, False, "macro"
     if by_pairs and (max_fpr is not None or truth.ndim == 2):
         raise ValueError("method='ovo' needs one label for each row, and takes no max_fpr.")
-    n_classes = scores.shape[1]
-    if scores.shape[1] == 1 and truth.ndim == 1:
-        return _area(truth == 1, scores[:, 0], weights, max_fpr)
+    if average == "samples":
+        return _mean(_column_areas(truth.T, scores.T, None, max_fpr), weights)
     if average == "micro":
         require_memory(40 * scores.size, "The pooled curve", "Use average='macro'.")
         positive = truth if truth.ndim == 2 else truth[:, None] == np.arange(n_classes)
@@ -97,23 +101,15 @@ def multiclass_auc(
     if by_pairs:
         areas, sizes = _pair_areas(truth, scores, weights, sizes), sizes[:, None] + sizes
     else:
+        areas = _column_areas(truth, scores, weights, max_fpr)
+    return areas if average is None else _mean(areas, sizes if average == "weighted" else None)
 
-        def against_the_rest(k: int) -> float:
-            return _area(
-                truth == k if truth.ndim == 1 else truth[:, k], scores[:, k], weights, max_fpr
-            )
 
-        areas = np.array(map_chunks(against_the_rest, range(n_classes)))
-        if np.isnan(areas).any():
-            columns = np.flatnonzero(np.isnan(areas)).tolist()
-            message = f"The columns {columns} have no AUC: their classes have no rows, or all."
-            warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
-    if average is None:
-        return areas
+def _mean(areas: Array, weights: Array | None) -> float:
+    """Of the areas that are defined."""
     if not (defined := ~np.isnan(areas)).any():
         return np.nan
-    shares = sizes[defined] if average == "weighted" else None
-    return float(np.average(areas[defined], weights=shares))
+    return float(np.average(areas[defined], weights=None if weights is None else weights[defined]))
 
 
 def _read(
@@ -136,14 +132,16 @@ def _read(
         classes, codes, weights = read_labels(y_true, sample_weight)
         truth = _columns_of(classes.tolist(), labels, names, max(scores.shape[1], 2))[codes]
     if weights is not None and not (kept := weights > 0).all():
+        if not kept.any():
+            raise ValueError("sample_weight is zero for every row.")
         return truth[kept], scores[kept], weights[kept]
     return truth, scores, weights
 
 
 def _columns_of(classes: list[Any], labels: Any, names: list[Any], n_columns: int) -> Array:
     """The column of scores that belongs to each class."""
-    if len(classes) < 2:
-        raise ValueError(f"An AUC needs two classes, but y_true has one class or none: {classes}.")
+    if len(classes) < 2 and labels is None:
+        return np.zeros(1, dtype=np.intp)  # whichever column it is, no AUC is defined
     if labels is not None:
         names = np.asarray(labels).tolist()
     elif not set(classes) <= set(names):
@@ -156,7 +154,24 @@ def _columns_of(classes: list[Any], labels: Any, names: list[Any], n_columns: in
         )
     if unknown := [label for label in classes if label not in column]:
         raise ValueError(f"y_true has the classes {unknown}, which are not in labels.")
-    return np.array([column[label] for label in classes], dtype=np.min_scalar_type(n_columns))
+    return np.array(
+        [column[label] for label in classes] or [0], dtype=np.min_scalar_type(n_columns)
+    )
+
+
+def _column_areas(
+    truth: Array, scores: Array, weights: Array | None, max_fpr: float | None
+) -> Array:
+    """Each column's AUC (K,) against the rest, from column numbers (n,) or indicators (n, K)."""
+
+    def against_the_rest(k: int) -> float:
+        return _area(truth == k if truth.ndim == 1 else truth[:, k], scores[:, k], weights, max_fpr)
+
+    areas = np.array(map_chunks(against_the_rest, range(scores.shape[1])))
+    if undefined := np.flatnonzero(np.isnan(areas))[:10].tolist():
+        message = f"Only one class is present for the curves {undefined}, so they have no AUC."
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
+    return areas
 
 
 def _area(positive: Array, scores: Array, weights: Array | None, max_fpr: float | None) -> float:

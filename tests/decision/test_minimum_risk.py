@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csc_array
+from scipy.special import softmax
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -13,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_bayesdecision import (
     GaussianBayes,
+    HistogramNaiveBayes,
     LeastSquaresLinearClassifier,
     MinimumRiskClassifier,
     bayes_decision,
@@ -157,6 +160,24 @@ def test_a_balanced_model_is_not_corrected_twice():
         LogisticRegression(class_weight="balanced"), priors="uniform"
     ).fit(X, y > 0)
     assert_allclose(model.predict_proba(X), model.estimator_.predict_proba(X))
+
+
+def test_explanations_follow_the_deployment_priors():
+    X, y = blobs()
+    model = MinimumRiskClassifier(HistogramNaiveBayes(), priors=[0.1, 0.1, 0.8]).fit(X, y)
+    scores = model.explain(X).sum(axis=2) + model.explain_baseline_
+    assert_allclose(softmax(scores, axis=1), model.predict_proba(X))
+    plain = MinimumRiskClassifier(LogisticRegression()).fit(X, y)
+    assert not hasattr(plain, "explain")
+    assert not hasattr(plain, "explain_baseline_")
+
+
+def test_sparse_input():
+    X, y = blobs()
+    model = MinimumRiskClassifier(LogisticRegression(), costs=COSTS, priors="uniform")
+    expected = model.fit(X.clip(0), y).expected_cost(X.clip(0))
+    sparse = csc_array(X.clip(0))
+    assert_allclose(model.fit(sparse, y).expected_cost(sparse), expected)
 
 
 def test_log_posteriors_do_not_saturate():

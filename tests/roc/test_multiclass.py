@@ -81,6 +81,17 @@ def test_a_class_with_no_rows_is_left_out():
     assert by_pairs == multiclass_auc(y, others, method="ovo")
 
 
+def test_a_fold_with_one_class_has_no_auc():
+    with pytest.warns(UndefinedMetricWarning, match="one class"):
+        assert np.isnan(multiclass_auc(["a", "a"], [0.2, 0.7]))
+
+
+def test_the_mean_over_rows():
+    y, proba, weights = votes(40)
+    case, options = (np.eye(4)[y], proba), {"average": "samples", "sample_weight": weights}
+    assert multiclass_auc(*case, **options) == pytest.approx(roc_auc_score(*case, **options))
+
+
 @pytest.mark.parametrize("k", [2, 3])
 def test_as_a_scorer(k):
     scorer = make_scorer(multiclass_auc, response_method="decision_function")
@@ -98,7 +109,7 @@ def test_as_a_scorer(k):
         ([0, 1, 2], np.eye(3), {"labels": [0, 1, 3]}, r"\[2\]"),
         ([0, 1, 1], np.eye(3), {"labels": [0, 1, 1]}, "once"),
         ([0, 1], np.eye(3), {}, "2 rows"),
-        ([1, 1, 1], np.eye(3), {}, "one class"),
+        ([0, 1, 2], np.eye(3), {"sample_weight": [0, 0, 0]}, "zero"),
         ([0, 1, 2], np.diag([1, 1, np.nan]), {}, "NaN"),
         ([0, 1, 2], np.diag([1, 1, np.nan]), {"method": "ovo"}, "NaN"),
         ([0, 1, 2], np.eye(3), {"method": "ovo", "average": "micro"}, "average"),

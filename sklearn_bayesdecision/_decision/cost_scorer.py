@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -76,13 +75,26 @@ class CostScorer(Picklable):
         reject_cost = getattr(final, "reject_cost", None)
         return -_mean_cost(costs, classes, reject_cost, y, estimator.predict(X), sample_weight)
 
+    def mean_cost(self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: Any = None) -> float:
+        """Compute the mean cost of decisions that are already made, none of them a rejection.
+
+        Parameters
+        ----------
+        y_true, y_pred : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        float
+        """
+        return _mean_cost(self.costs, None, None, y_true, y_pred, sample_weight)
+
     def __getattr__(self, name: str) -> Any:
         # Threshold tuning and searches look inside a scorer for what make_scorer puts there. One
         # that it made would not do for calls: it sees neither the classes nor the reject cost.
         if name.startswith("__") or not name.startswith("_"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        metric = partial(_mean_cost, self.costs, None, None)
-        ordinary = make_scorer(metric, greater_is_better=False)
+        ordinary = make_scorer(self.mean_cost, greater_is_better=False)
         with config_context(enable_metadata_routing=True):
             return getattr(ordinary.set_score_request(sample_weight=self.weight_request), name)
 

@@ -166,6 +166,7 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
                 "cannot be re-weighted. Give fit some rows of each class."
             )
         forget(self)
+        _ = self._prior_ratios  # computed now, as predict must not change the estimator
         return self
 
     def _rejection(self) -> tuple[float | None, Array]:

@@ -139,11 +139,12 @@ class EvidenceDisplay:
         """
         order = np.argsort(-abs(self.evidence), kind="stable")
         n_shown = integer("max_features", max_features)
+        n_shown += len(order) == n_shown + 1  # a bar for one other column may as well name it
         shown, others = order[:n_shown], order[n_shown:]
         names = [f"{_brief(self.feature_names[j])} = {_brief(self.values[j])}" for j in shown]
         weights = self.evidence[shown].tolist()
         if len(others):
-            names.append(f"{len(others):,} other column{'s' * (len(others) > 1)}")
+            names.append(f"{len(others):,} other columns")
             weights.append(self.evidence[others].sum())
         colours = [_FOR if weight > 0 else _AGAINST for weight in weights] + [_PRIOR]
         names, weights = [*names, "prior"], [*weights, self.prior]
@@ -153,16 +154,14 @@ class EvidenceDisplay:
             ax = plt.subplots(figsize=(8, 1.8 + 0.3 * len(names)), layout="constrained")[1]
         self.ax_, self.figure_ = ax, ax.figure
         self.bars_ = ax.barh(range(len(names)), weights, color=colours)
-        ax.bar_label(
-            self.bars_, [f"{w:+.3g}" for w in np.round(weights, 2) + 0.0], padding=3, size="small"
-        )
+        ax.bar_label(self.bars_, list(map(_signed, weights)), padding=3, size="small")
         ax.axvline(0, color="black", linewidth=0.8)
         ax.set_yticks(range(len(names)), list(map(plain_text, names)))
         low, high = min(*weights, 0), max(*weights, 0)
         margin = 0.14 * (high - low) or 1  # room for the numbers beside the bars
         ax.set(xlim=(low - margin, high + margin), ylim=(len(names) - 0.4, -0.6))
         ax.spines[["top", "right"]].set_visible(False)
-        ax.set_xlabel(f"Evidence in log odds (total {sum(weights):+.3g})")
+        ax.set_xlabel(f"Evidence in log odds (total {_signed(sum(weights))})")
 
         sides = [_brief(self.label), _brief(self.versus)]
         keys = [plt.Rectangle((0, 0), 0, 0, color=colour) for colour in (_FOR, _AGAINST)]
@@ -171,6 +170,10 @@ class EvidenceDisplay:
             sides = [f"{side} ({_percent(p)})" for side, p in zip(sides, self.probabilities)]
         ax.set_title(plain_text(" against ".join(sides)))
         return self
+
+
+def _signed(weight: float) -> str:
+    return "0" if not weight else f"{weight:+.2f}" if abs(weight) < 100 else f"{weight:+.3g}"
 
 
 def _percent(p: float) -> str:

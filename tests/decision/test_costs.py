@@ -111,7 +111,9 @@ def test_the_scorer_tunes_a_threshold(routing):
             theirs.set_score_request(sample_weight=True)
         expected = TunedThresholdClassifierCV(model, scoring=theirs, cv=2).fit(X, y, **weights)
         tuned = TunedThresholdClassifierCV(model, scoring=cost_scorer({("b", "a"): 5}), cv=2)
-        tuned = pickle.loads(pickle.dumps(tuned.fit(X, np.array(["a", "b"])[y], **weights)))
+        saved = pickle.dumps(tuned.fit(X, np.array(["a", "b"])[y], **weights))
+    assert b"sklearn_bayesdecision._" not in saved
+    tuned = pickle.loads(saved)
     assert tuned.best_threshold_ == expected.best_threshold_
     assert tuned.best_score_ == pytest.approx(expected.best_score_)
 

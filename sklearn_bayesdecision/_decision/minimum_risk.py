@@ -199,7 +199,8 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         return self.estimator_.feature_names_in_
 
     def _inner_proba(self, X: Any) -> Array:
-        check_is_fitted(self)
+        if "estimator_" not in vars(self):  # the full check takes as long as one row's prediction
+            check_is_fitted(self)
         refuse_dask(X, type(self).__name__)
         return np.asarray(self.estimator_.predict_proba(X))
 
@@ -213,8 +214,9 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
             proba /= proba.sum(axis=0)
         return proba
 
-    def _with_costs(self, compute: Callable[[Array, Array], Array], X: Any, costs: Costs) -> Array:
-        inner = self._inner_proba(X)
+    def _with_costs(
+        self, compute: Callable[[Array, Array], Array], inner: Array, costs: Costs
+    ) -> Array:
         matrix = self.costs_ if costs is None else cost_matrix(costs, self.classes_, (len(inner),))
         return map_with_costs(lambda rows, own: compute(self._reweighted(rows), own), inner, matrix)
 
@@ -282,7 +284,7 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._with_costs(expected_costs, X, costs)
+        return self._with_costs(expected_costs, self._inner_proba(X), costs)
 
     def predict(self, X: Any, costs: Costs = None) -> Array:
         """Give each row the class of least expected cost, or ``reject_label`` if that is cheaper.
@@ -298,10 +300,10 @@ class MinimumRiskClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        check_is_fitted(self)
+        inner = self._inner_proba(X)
         reject_cost, labels = self._rejection()
         return self._with_costs(
-            lambda proba, own: labels[least_cost(proba, own, reject_cost)], X, costs
+            lambda proba, own: labels[least_cost(proba, own, reject_cost)], inner, costs
         )
 
     @available_if(_can_explain)

@@ -10,12 +10,11 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import Estimator, atomic
 from .._data.labels import Labels, class_index, read_labels, require_two_classes
 from .._data.parameters import integer, option
-from .._data.sparse import SparseRows
 from .._data.tables import (
     check_input_features,
     checked_table,
@@ -158,9 +157,10 @@ class ROCTransformer(TransformerMixin, Estimator):
         return self
 
     def _read(self, X: Any, for_model: bool, *, reset: bool) -> Any:
+        if for_model and issparse(X):  # the model says whether it can take it
+            return validate_data(self, X.tocsr(), reset=reset, skip_check_array=True)
         if for_model:
-            table = checked_table(self, X, reset=reset)
-            return table.matrix if isinstance(table, SparseRows) else table
+            return checked_table(self, X, reset=reset)
         if issparse(X):  # every entry is a score, and the result is dense anyway
             require_memory(8 * np.prod(X.shape), "The scores", "Pass fewer rows or columns.")
             X = X.toarray()

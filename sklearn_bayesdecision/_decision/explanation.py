@@ -42,7 +42,6 @@ class Explanation(NamedTuple):
 
 def explain_row(estimator: Any, X: Any, row: int) -> Explanation:
     check_is_fitted(estimator)
-    given = _one_row(X, row)
     steps, prior_shift = steps_of(estimator), np.zeros(len(estimator.classes_))
     while isinstance(wrapper := steps[-1], MinimumRiskClassifier):
         prior_shift += log(ratio(wrapper.priors_, wrapper.training_priors_))
@@ -53,9 +52,11 @@ def explain_row(estimator: Any, X: Any, row: int) -> Explanation:
             f"{type(final).__name__} has no explain method. The Bayes classifiers of this package "
             "have one."
         )
+    takes_texts = hasattr(steps[0], "build_analyzer")  # as scikit-learn's vectorizers do
+    given = _one_row(list(X) if takes_texts else _as_rows(X), row)
     proba, decision = estimator.predict_proba(given)[0], estimator.predict(given).tolist()[0]
 
-    values = _values(given)
+    values = [] if takes_texts else _values(given)
     own_names = getattr(steps[0], "feature_names_in_", [f"x{j}" for j in range(len(values))])
     names = sources = list(map(str, own_names))
     table = given
@@ -78,15 +79,19 @@ def explain_row(estimator: Any, X: Any, row: int) -> Explanation:
     )
 
 
-def _one_row(X: Any, row: int) -> Any:
-    """A table of one row, in the same kind of container."""
+def _as_rows(X: Any) -> Any:
+    """A table that can be sliced by row. Anything with one dimension is one row."""
     refuse_dask(X, "An explanation")
     if hasattr(X, "iloc") and X.ndim == 1:
-        X = X.to_frame().T.infer_objects()
-    elif issparse(X):
-        X = X.reshape(-1, X.shape[-1]).tocsr()
-    elif not is_frame(X) and len(X) and np.ndim(X[0]) == 0:
-        X = X[None] if isinstance(X, np.ndarray) else [X]
+        return X.to_frame().T.infer_objects()
+    if issparse(X):
+        return X.reshape(-1, X.shape[-1]).tocsr()
+    if not is_frame(X) and len(X) and np.ndim(X[0]) == 0:
+        return X[None] if isinstance(X, np.ndarray) else [X]
+    return X
+
+
+def _one_row(X: Any, row: int) -> Any:
     n_rows = X.shape[0] if issparse(X) else len(X)
     row = integer("row", row, -n_rows, n_rows - 1) % n_rows
     return (X.iloc if is_pandas(X) else X)[row : row + 1]

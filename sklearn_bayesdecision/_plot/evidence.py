@@ -10,21 +10,21 @@ from .._data.parameters import integer
 from .._decision.explanation import explain_row
 from .style import COLOURS, legend, plain_text, pyplot
 
-_FOR, _AGAINST, _PRIOR = COLOURS[0], COLOURS[5], "#999999"
+_FOR, _AGAINST, _BASELINE = COLOURS[0], COLOURS[5], "#999999"
 _LONGEST_TEXT = 28
 
 
 class EvidenceDisplay:
     """One row's evidence for a class and against it, column by column.
 
-    The bars are in log odds. With the prior's, they add up to the log posterior odds of ``label``
+    The bars are in log odds. With the baseline, they add up to the log posterior odds of ``label``
     against ``versus``.
 
     Parameters
     ----------
     evidence : array-like of shape (n_features,)
-    prior : float
-        The log odds of a row with no evidence.
+    baseline : float
+        The log odds of a row with no evidence, such as the prior odds.
     feature_names : sequence of length n_features
     values : sequence of length n_features
         The row.
@@ -38,7 +38,7 @@ class EvidenceDisplay:
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
     bars_ : matplotlib BarContainer
-        From the top: the weightiest columns, the sum of any others, and the prior.
+        From the top: the weightiest columns, the sum of any others, and the baseline.
 
     See Also
     --------
@@ -62,7 +62,7 @@ class EvidenceDisplay:
         self,
         evidence: ArrayLike,
         *,
-        prior: float,
+        baseline: float,
         feature_names: Sequence[Any],
         values: Sequence[Any],
         label: Any,
@@ -70,7 +70,7 @@ class EvidenceDisplay:
         probabilities: tuple[float, float] | None = None,
     ) -> None:
         self.evidence = np.asarray(evidence, dtype=np.float64)
-        self.prior = prior
+        self.baseline = baseline
         self.feature_names = feature_names
         self.values = values
         self.label = label
@@ -115,7 +115,7 @@ class EvidenceDisplay:
         labels = found.classes.tolist()
         display = cls(
             found.evidence[k] - found.evidence[other],
-            prior=float(found.baseline[k] - found.baseline[other]),
+            baseline=float(found.baseline[k] - found.baseline[other]),
             feature_names=found.names,
             values=found.values,
             label=labels[k],
@@ -146,8 +146,8 @@ class EvidenceDisplay:
         if len(others):
             names.append(f"{len(others):,} other columns")
             weights.append(self.evidence[others].sum())
-        colours = [_FOR if weight > 0 else _AGAINST for weight in weights] + [_PRIOR]
-        names, weights = [*names, "prior"], [*weights, self.prior]
+        colours = [_FOR if weight > 0 else _AGAINST for weight in weights] + [_BASELINE]
+        names, weights = [*names, "baseline"], [*weights, self.baseline]
 
         plt = pyplot()
         if ax is None:

@@ -187,8 +187,9 @@ class ROCTransformer(TransformerMixin, Estimator):
     def _chosen_thresholds(self) -> Array:
         given = _DEFAULT_COUNT if self.thresholds is None else self.thresholds
         if not isinstance(given, Integral):
-            values = np.array(given, dtype=np.float64, ndmin=1)
-            if values.ndim != 1 or not values.size or np.isnan(values).any():
+            values = np.array(given, ndmin=1)
+            is_list = values.ndim == 1 and values.size and values.dtype.kind in "fiubO"
+            if not is_list or np.isnan(values := values.astype(np.float64)).any():
                 raise ValueError(f"thresholds must be a count or a list of numbers; got {given!r}.")
             return np.tile(values, (len(self.curves_), 1))
         shares = np.linspace(1, 0, integer("thresholds", given) + 2)[1:-1] - 1e-12

@@ -5,11 +5,17 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from sklearn_bayesdecision import EvidenceDisplay, HistogramNaiveBayes, MinimumRiskClassifier
+from sklearn_bayesdecision import (
+    EvidenceDisplay,
+    GaussianBayes,
+    HistogramNaiveBayes,
+    MinimumRiskClassifier,
+)
 
 from ..reference import blobs
 
@@ -38,7 +44,7 @@ def test_the_bars_add_up_to_the_log_odds():
     assert total(display) == pytest.approx(logs[best] - logs[second])
     j = abs(evidence[best] - evidence[second]).argmax()
     ticks = texts(display.ax_.get_yticklabels())
-    assert [ticks[0], *ticks[5:]] == [f"x{j} = {X[7, j]:.4g}", "25 other columns", "prior"]
+    assert [ticks[0], *ticks[5:]] == [f"x{j} = {X[7, j]:.4g}", "25 other columns", "baseline"]
     chosen = EvidenceDisplay.from_estimator(model, X[7].tolist(), label=3, versus=1)
     assert total(chosen) == pytest.approx(logs[3] - logs[1])
 
@@ -50,7 +56,7 @@ def test_the_users_own_names_and_values(form):
     model = HistogramNaiveBayes().fit(table, np.array(["_no", "$ye$"])[y])
     X = {"pandas": table, "series": table.iloc[0], "polars": pl.from_pandas(table)}[form]
     display = EvidenceDisplay.from_estimator(model, X, label="_no")
-    ticks = {"age = 33", "age_of_loan = missing", r"job = \$1 to \$2", "prior"}
+    ticks = {"age = 33", "age_of_loan = missing", r"job = \$1 to \$2", "baseline"}
     assert set(texts(display.ax_.get_yticklabels())) == ticks
     assert texts(display.ax_.get_legend().get_texts()) == ["for _no", r"for \$ye\$"]
 
@@ -75,6 +81,14 @@ def test_mixed_columns_show_their_own_names_and_values():
     display = EvidenceDisplay.from_estimator(model, X)
     assert display.feature_names == ["pca0", "pca1"]
     assert_allclose(display.values, model[0].transform(X)[0])
+
+
+@pytest.mark.parametrize("container", [list, pd.Series])
+def test_the_words_of_a_text(container):
+    documents = container(["good day", "bad day", "good good", "bad bad day"] * 5)
+    model = make_pipeline(CountVectorizer(), GaussianBayes("diag")).fit(documents, [0, 1] * 10)
+    display = EvidenceDisplay.from_estimator(model, documents, row=3)
+    assert dict(zip(display.feature_names, display.values)) == {"bad": 2, "day": 1, "good": 0}
 
 
 @pytest.mark.parametrize(

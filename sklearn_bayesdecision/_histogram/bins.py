@@ -22,6 +22,7 @@ BLOCK_FEATURES = 64
 # Unequal bins are found through a grid this much finer, unless it would have too many cells.
 _GRID_PER_BIN = 8
 _MAX_GRID_CELLS = 2**20
+_FEW_COMPARISONS = 2**14  # are made faster all at once than by bisection
 
 
 @record("bins")
@@ -107,12 +108,15 @@ class BinFinder:
         # These are (c, G), to broadcast along rows.
         self.offsets = self.shape[2] * np.arange(bins.number.size).reshape(bins.number.shape).T
         self.cuts: Array | None = None
+        self.last: Array | None = None  # each feature's last cell, if they differ
         if bins.unequal_edges is None:
             slack = bins.slack()
             self.start = (bins.lower - slack).T
             self.stop = (bins.lower + bins.width * bins.number + slack).T
-            self.per_unit = 1 / np.where(bins.width > 0, bins.width, 1.0).T
+            self.per_unit = np.where(bins.number > 1, 1 / bins.width, 0.0).T
             self.last = np.maximum(bins.number.T - 1.0, 0.0)
+            if ((bins.number <= 1) | (bins.number == self.missing)).all():
+                self.last = None
             self.missing_cell = self.missing
         else:
             self._lay_grid(bins, grid)
@@ -139,19 +143,25 @@ class BinFinder:
         """The slots (c, n) of float64 ``values`` (c, n), under one layout or one for each row."""
         cells = values - self.start[:, *layouts]
         cells *= self.per_unit[:, *layouts]
-        if self.cuts is None:
+        is_finite = isfinite(cells.sum())
+        cells.clip(0.0, self.missing_cell - 1.0, out=cells)
+        if self.last is not None:
             np.minimum(cells, self.last[:, *layouts], out=cells)
-            np.maximum(cells, 0.0, out=cells)
-        else:
-            cells.clip(0.0, self.missing_cell - 1.0, out=cells)
-        if not isfinite(values.sum()):
+        if not is_finite:
             refuse_infinity(values)
             np.fmin(cells, self.missing_cell, out=cells)
         slots = cells.astype(np.int32).astype(np.intp)  # twice as fast as in one step
         slots += self.offsets[:, *layouts]
         if self.cuts is None:
             return slots
-        return _bisect(self.cuts, self.first_slots.take(slots, mode="clip"), self.window, values)
+        return _bisect(self.cuts, _take(self.first_slots, slots), self.window, values)
+
+
+def _take(values: Array, places: Array) -> Array:
+    """``values[places]``, in the memory order of ``places``."""
+    if places.flags.c_contiguous:
+        return values.take(places, mode="clip")
+    return values.take(places.T, mode="clip").T
 
 
 def _bisect(cuts: Array, first: Array, window: int, values: Array) -> Array:
@@ -161,7 +171,7 @@ def _bisect(cuts: Array, first: Array, window: int, values: Array) -> Array:
     """
     while window > 1:
         half = window // 2
-        reached = values >= cuts[half - 1 :].take(first, mode="clip")
+        reached = values >= _take(cuts[half - 1 :], first)
         first += reached if half == 1 else reached * np.min_scalar_type(half).type(half)
         window -= half
     return first
@@ -170,6 +180,8 @@ def _bisect(cuts: Array, first: Array, window: int, values: Array) -> Array:
 def search(cuts: Array, values: Array) -> Array:
     """How many of the sorted ``cuts`` (..., F) are at most each of ``values`` (..., Q)."""
     size = cuts.shape[-1]
+    if size * values.size <= _FEW_COMPARISONS:
+        return (cuts[..., None, :] <= values[..., None]).sum(axis=-1)
     offsets = np.arange(0, cuts.size, size).reshape(*cuts.shape[:-1], 1)
     first = offsets.repeat(values.shape[-1], axis=-1)
     return _bisect(cuts.ravel(), first, size + 1, values) - offsets
@@ -178,6 +190,8 @@ def search(cuts: Array, values: Array) -> Array:
 def pick(values: Array, places: Array) -> Array:
     """``values`` (K, d, F) at ``places`` (G, d, Q) on the last axis; a fast take_along_axis."""
     n_layouts, n_features, _ = places.shape
-    offsets = values.shape[2] * np.arange(n_layouts * n_features).reshape(n_layouts, n_features, 1)
-    picked = values.reshape(len(values) // n_layouts, -1).take(places + offsets, axis=1)
-    return picked.reshape(len(values), *places.shape[1:])
+    size = values.shape[2]
+    offsets = np.arange(0, n_layouts * n_features * size, size).reshape(n_layouts, n_features, 1)
+    if len(values) == n_layouts:
+        return values.take(places + offsets)
+    return values.reshape(len(values), -1).take(places[0] + offsets[0], axis=1)

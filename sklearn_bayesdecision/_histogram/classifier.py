@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.categories import (
@@ -97,7 +96,7 @@ class HistogramNaiveBayes(ProbabilisticClassifier, StreamingClassifier):
     array([[0.25, 0.75]])
     """
 
-    _saved: ClassVar = {"histograms": "_histograms", "model": "_model"}
+    _saved: ClassVar = {"histograms": "_histograms"}
 
     _statistics: HistogramStatistics
 
@@ -117,11 +116,6 @@ class HistogramNaiveBayes(ProbabilisticClassifier, StreamingClassifier):
         self.alpha = alpha
         self.categorical_features = categorical_features
         self.priors = priors
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def _checked_settings(self) -> dict[str, Any]:
         bins = integer("bins", self.bins, words=["auto"])

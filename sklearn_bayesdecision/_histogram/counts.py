@@ -17,6 +17,7 @@ from .bins import BLOCK_FEATURES, Bins, Layouts
 # A tile and its temporaries stay in cache. A thread takes many tiles at a time.
 TILE_VALUES = 2**16
 _TASK_VALUES = 2**20
+_LONG_ROW = 512
 # The counts, the log densities and the temporaries between them.
 _COPIES_OF_COUNTS = 6
 # Bins lie within these bounds, so that the distance between two edges is finite.
@@ -131,7 +132,8 @@ def _count_table(table: Table, finders: Sequence[Finder], columns: Array) -> lis
 
 def extremes(rows: Rows, numeric: Array, per_class: bool) -> Array:
     """The least and the greatest value (2, G, d) of the columns ``numeric``; NaN if none."""
-    found = rows.reduce(partial(_extremes_of_table, numeric=numeric, per_class=per_class), _widest)
+    scan = partial(_extremes_by_class if per_class else _extremes, numeric=numeric)
+    found = rows.reduce(scan, _widest)
     refuse_infinity(found)
     return found.clip(-LARGEST, LARGEST)
 
@@ -140,32 +142,43 @@ def _widest(first: Array, second: Array) -> Array:
     return np.array([np.fmin(first[0], second[0]), np.fmax(first[1], second[1])])
 
 
-def _extremes_of_table(table: Table, numeric: Array, per_class: bool) -> Array:
-    found = np.full((2, table.n_classes if per_class else 1, len(numeric)), np.nan)
+def _extremes(table: Table, numeric: Array) -> Array:
+    n_features = table.n_features
+    found = np.full((2, n_features), np.nan)
 
-    def scan(task: tuple[slice, slice]) -> tuple[slice, Array]:
-        features, rows = task
-        own = np.full(found[..., features].shape, np.nan)
-        for values, codes, _ in _tiles(table, rows, numeric[features]):
-            if per_class:
-                places = (codes * np.intp(len(values)) + np.arange(len(values))[:, None]).ravel()
-            for keep, kept in zip((np.fmin, np.fmax), own):
-                if per_class:
-                    keep.at(kept.ravel(), places, values.ravel())
-                else:
-                    keep(kept, keep.reduce(values, axis=1), out=kept)
-        return features, own
+    def scan(rows: slice) -> Array:
+        values = table.X[rows]
+        if table.weights is not None and not table.weights[rows].all():
+            values = values[table.weights[rows] > 0]
+        if not len(values):
+            return np.full_like(found, np.nan)
+        # numpy is slow on short rows, so several are laid end to end.
+        side_by_side = max(_LONG_ROW // n_features, 1)
+        whole = len(values) // side_by_side * side_by_side
+        if values.flags.c_contiguous and whole > 4 * side_by_side > 4:
+            long_rows = values[:whole].reshape(-1, side_by_side * n_features)
+            ends = (keep.reduce(long_rows).reshape(-1, n_features) for keep in (np.fmin, np.fmax))
+            values = np.concatenate([*ends, values[whole:]])
+        return np.array([np.fmin.reduce(values), np.fmax.reduce(values)], dtype=np.float64)
 
-    def add(result: tuple[slice, Array]) -> None:
-        found[..., result[0]] = _widest(found[..., result[0]], result[1])
+    def add(own: Array) -> None:
+        found[:] = _widest(found, own)
 
-    tasks = [
-        (features, rows)
-        for features in row_slices(len(numeric), BLOCK_FEATURES)
-        for rows in row_slices(len(table.X), _TASK_VALUES // len(numeric[features]))
-    ]
-    run_chunks(scan, tasks, add)
-    return found
+    run_chunks(scan, row_slices(len(table.X), max(4 * TILE_VALUES // n_features, 64)), add)
+    return found[:, None, numeric]
+
+
+def _extremes_by_class(table: Table, numeric: Array) -> Array:
+    found = np.full((2, len(numeric), table.n_classes), np.nan)
+
+    def scan(features: slice) -> None:
+        for values, codes, _ in _tiles(table, slice(0, len(table.X)), numeric[features]):
+            places = table.n_classes * np.arange(len(values))[:, None] + codes
+            for keep, kept in zip((np.fmin, np.fmax), found):
+                keep.at(kept[features].ravel(), places.ravel(), values.ravel())
+
+    run_chunks(scan, row_slices(len(numeric), BLOCK_FEATURES))
+    return found.swapaxes(1, 2)
 
 
 def _tiles(
@@ -182,10 +195,10 @@ def _tiles(
             yield values.compress(kept, axis=1), codes[kept], weights[kept]
 
 
-def read_tile(X: Array, rows: slice, columns: Array) -> Array:
+def read_tile(X: Array, rows: slice, columns: Array, any_order: bool = False) -> Array:
     """These rows of the sorted ``columns``, as a float64 array (c, n) that must not be changed."""
     first, last = int(columns[0]), int(columns[-1])
     is_run = last - first == len(columns) - 1
     values = X[rows, slice(first, last + 1) if is_run else columns].T
-    is_ready = values.dtype == np.float64 and values.strides[1] == 8 and values.shape[1] > 1
-    return values if is_ready else np.ascontiguousarray(values, dtype=np.float64)
+    in_order = any_order or values.strides[1] == values.itemsize
+    return values.astype(np.float64, order="K" if in_order else "C", copy=False)

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
+from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,15 +12,21 @@ from scipy.sparse import csr_array
 from .._data.categories import Categories
 from .._decision.posterior import LOWEST
 from .._persistence.saved_form import record
-from .._runtime.arrays import Array
+from .._runtime.arrays import Array, working_order
 from .._runtime.chunks import CHUNK_VALUES, row_slices
 from .._runtime.lazy import lazy
 from .bins import BLOCK_FEATURES, BinFinder, Bins
 from .counts import TILE_VALUES, Finder, category_finders, read_tile
 
-# With more values to look up than this, a sparse product beats taking the rows and adding them.
-_MANY_CLASSES = 8
+# The columns of a block of features, their finder, and a table with a row for each slot. It has
+# a column for each class, or only one if each class has its own slots.
+Block: TypeAlias = tuple[Array, Finder, Array]
+
+# With more classes and values than these, a sparse product beats taking rows and adding them.
+_FEW_CLASSES = 10
 _MANY_VALUES = 2**15
+_FAST_WIDTHS = 1, 2, 4  # numpy takes rows of these lengths the fastest
+_LONG_AXIS = 64
 
 
 @record("histogram densities")
@@ -35,12 +44,8 @@ class HistogramDensities:
         return max(min(TILE_VALUES // n_features, CHUNK_VALUES // len(self.log_densities)), 64)
 
     @lazy
-    def _blocks(self) -> list[tuple[Array, Finder, Array]]:
-        """For each block of features: its columns, its finder, and a table with a row per slot.
-
-        The table has a column for each class, or only one if each class has its own slots.
-        """
-        blocks: list[tuple[Array, Finder, Array]] = []
+    def _blocks(self) -> list[Block]:
+        blocks: list[Block] = []
         numeric = np.flatnonzero([table is None for table in self.log_probabilities])
         for finder in self.bins.finders if self.bins else []:
             own = self.log_densities[:, finder.features]
@@ -60,18 +65,20 @@ class HistogramDensities:
     def _may_vanish(self) -> bool:
         return any(np.isneginf(table).any() for _, _, table in self._blocks)
 
+    @lazy
+    def _contrasts(self) -> list[Block] | None:
+        """Tables of the other classes less the first, where one column fewer saves much."""
+        is_shared = all(finder.shape[0] == 1 for _, finder, _ in self._blocks)
+        if len(self.log_densities) - 1 not in _FAST_WIDTHS or self._may_vanish or not is_shared:
+            return None
+        return [(columns, finder, t[:, 1:] - t[:, :1]) for columns, finder, t in self._blocks]
+
     def log_likelihood(self, X: Array) -> Array:
-        total = np.zeros((len(self.log_densities), len(X)))
-        for columns, finder, table in self._blocks:
-            values = read_tile(X, slice(None), columns)
-            if isinstance(finder, BinFinder) and finder.shape[0] > 1:
-                for classes, terms in _terms_by_class(finder, table, values):
-                    total[classes] += terms.sum(axis=0)
-            else:
-                total += _sum_of_rows(table, finder.slots(values)).T
-        return total
+        return _sum_of_blocks(self._blocks, X)
 
     def scores(self, X: Array) -> Array:
+        if self._contrasts:
+            return np.concatenate([np.zeros((1, len(X))), _sum_of_blocks(self._contrasts, X)])
         scores = self.log_likelihood(X)
         if self._may_vanish:  # a row that no class can have produced gets the priors
             scores = np.maximum(scores, LOWEST)
@@ -84,8 +91,7 @@ class HistogramDensities:
         for columns, finder, table in self._blocks:
             values = read_tile(X, slice(None), columns)
             if isinstance(finder, BinFinder) and finder.shape[0] > 1:
-                for classes, terms in _terms_by_class(finder, table, values):
-                    evidence[columns, classes] = terms
+                evidence[columns] = np.concatenate([*_terms_by_class(finder, table, values)], 1)
             else:
                 evidence[columns] = table.take(finder.slots(values), axis=0).swapaxes(1, 2)
         if not self._may_vanish:
@@ -100,18 +106,29 @@ class HistogramDensities:
         return evidence * possible.all(axis=0).any(axis=0)
 
 
-def _sum_of_rows(table: Array, slots: Array) -> Array:
-    """The sum (n, K) of the rows of ``table`` that each column of ``slots`` (c, n) names."""
-    if table.shape[1] < _MANY_CLASSES or slots.size * table.shape[1] < _MANY_VALUES:
-        return table.take(slots, axis=0, mode="clip").sum(axis=0)
-    starts = np.arange(0, slots.size + 1, len(slots), dtype=np.int32)
-    entries = np.ones(slots.size), slots.T.astype(np.int32, order="C").ravel(), starts
-    return csr_array(entries, shape=(slots.shape[1], len(table))) @ table
+def _sum_of_blocks(blocks: list[Block], X: Array) -> Array:
+    """The sum (K, n) of the table entries for the rows ``X`` (n, d)."""
+    total = reduce(iadd, (_sum_of_terms(X, *block) for block in blocks))
+    # Later steps reduce over the classes, which is slow along a short contiguous axis.
+    return total if len(total) >= _LONG_AXIS else np.ascontiguousarray(total)
 
 
-def _terms_by_class(
-    finder: BinFinder, table: Array, values: Array
-) -> Iterator[tuple[slice, Array]]:
+def _sum_of_terms(X: Array, columns: Array, finder: Finder, table: Array) -> Array:
+    """The sum (K, n) of the entries of ``table`` for the values in ``columns``."""
+    if isinstance(finder, BinFinder) and finder.shape[0] > 1:
+        terms = _terms_by_class(finder, table, read_tile(X, slice(None), columns))
+        return np.concatenate([own.sum(axis=0) for own in terms])
+    size = len(X) * len(columns)
+    if table.shape[1] <= _FEW_CLASSES or size * table.shape[1] < _MANY_VALUES:
+        slots = finder.slots(read_tile(X, slice(None), columns))
+        return table.take(slots, axis=0, mode="clip").sum(axis=0).T
+    slots = finder.slots(read_tile(X, slice(None), columns, any_order=working_order(X) == "C"))
+    starts = np.arange(0, size + 1, len(columns), dtype=np.int32)
+    entries = np.ones(size), slots.T.astype(np.int32, order="C").ravel(), starts
+    return (csr_array(entries, shape=(len(X), len(table))) @ table).T
+
+
+def _terms_by_class(finder: BinFinder, table: Array, values: Array) -> Iterator[Array]:
     """The log densities (c, k, n) of ``values`` (c, n) under the own bins of k classes at once."""
     values = values[:, None]
     for classes in row_slices(finder.shape[0], TILE_VALUES // values.size):
@@ -119,4 +136,4 @@ def _terms_by_class(
         start, stop = finder.start[:, classes, None], finder.stop[:, classes, None]
         outside = finder.offsets[:, classes, None] + (finder.missing + 1)
         slots = np.where((values < start) | (values > stop), outside, slots)
-        yield classes, table.ravel().take(slots, mode="clip")
+        yield table.ravel().take(slots, mode="clip")

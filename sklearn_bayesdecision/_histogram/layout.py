@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._runtime.arrays import EPS, Array
-from .bins import Bins, pick
+from .bins import Bins, pick, search
 from .sketch import Cells, Sketch, balancing, bins_around
 
 _BINS_PER_CUBE_ROOT = 4
@@ -64,12 +64,25 @@ def rarest_size(evidence: Array) -> float:
     return max(sizes.min(), np.sqrt(sizes.mean()))
 
 
+def n_unequal_bins(evidence: Array) -> int:
+    """The most automatic bins, for classes with these numbers (K,) of distinct rows."""
+    n_classes = int(np.count_nonzero(evidence))
+    by_size = _BINS_PER_CUBE_ROOT * np.cbrt(n_classes * rarest_size(evidence))
+    return max(int(by_size + 1e-6), 2 * n_classes)
+
+
+def has_no_outliers(counts: Array) -> bool:
+    """Whether counts (d, F) in equal cells between the extremes show those to be in the bulk."""
+    cumulative = counts.cumsum(axis=1)
+    first, third = search(cumulative, cumulative[:, -1:] * [0.25 + 1e-9, 0.75 - 1e-9]).T
+    farthest = np.maximum(first + 1, counts.shape[1] - third)
+    return bool((_LEAST_REACH * (third - first - 1) >= farthest).all())
+
+
 def lay_out(request: BinRequest, sketch: Sketch, weights: Array, evidence: Array) -> Bins:
     """The bins for classes with these ``weights`` and numbers of distinct rows, both (K,)."""
     if request.is_unequal:
-        n_classes = int(np.count_nonzero(evidence))
-        by_size = _BINS_PER_CUBE_ROOT * np.cbrt(n_classes * rarest_size(evidence))
-        n_bins = max(int(by_size + 1e-6), 2 * n_classes)
+        n_bins = n_unequal_bins(evidence)
         return bins_around(*sketch.cells(balancing(weights)).grouped(n_bins, for_sketch=False))
     cells = sketch.cells()
     if request.is_fixed:

@@ -12,6 +12,7 @@ from zlib import crc32
 import numpy as np
 
 from .._data.categories import Categories, plain_key
+from .._data.hashing import hash_rows
 from .._data.rows import Rows, Table
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, gather
@@ -21,6 +22,7 @@ from .counts import TILE_VALUES
 # A key is a class's number in its high bits, and then a row's hash.
 _HASH_BITS = np.uint64(44)
 _N_HASHES = 2**44
+_HASH_MASK = np.uint64(_N_HASHES - 1)
 _SAMPLE_ROWS = 2**13  # of all classes together
 _SAMPLE_VALUES = 2**22
 _FEWEST_HASHES = 256  # of each class
@@ -43,12 +45,19 @@ class LeastHashes:
     def regroup(self, positions: Array) -> Self:
         """The same classes at ``positions``, which rise, in a longer list."""
         classes = positions.astype(np.uint64)[_classes(self.keys)]
-        return type(self)(classes << _HASH_BITS | self.keys % np.uint64(_N_HASHES), self.cap)
+        return type(self)(classes << _HASH_BITS | (self.keys & _HASH_MASK), self.cap)
+
+    def share_in_several_classes(self) -> float:
+        """The share of the distinct rows that an earlier class has too."""
+        hashes = np.sort((self.keys & _HASH_MASK))
+        return np.count_nonzero(hashes[1:] == hashes[:-1]) / len(hashes)
 
     def n_distinct(self, n_classes: int) -> Array:
         """The number of distinct rows of each class: shape (K,)."""
-        sizes = np.bincount(_classes(self.keys), minlength=n_classes)
-        greatest = self.keys[sizes.cumsum() - 1] % np.uint64(_N_HASHES) + 1.0
+        sizes = np.diff(
+            self.keys.searchsorted(np.arange(n_classes + 1, dtype=np.uint64) << _HASH_BITS)
+        )
+        greatest = (self.keys[sizes.cumsum() - 1] & _HASH_MASK) + 1.0
         estimate = np.maximum((self.cap - 1.0) * _N_HASHES / greatest, self.cap)
         return np.where(sizes < self.cap, sizes, estimate)
 
@@ -87,16 +96,18 @@ def sample_rows(rows: Rows, categories: Categories) -> RowSample:
 def _sample_table(table: Table, hasher: "_Hasher", n_hashes: int, n_rows: int) -> RowSample:
     def least_of(rows: slice) -> tuple[Array, Array]:
         codes, hashes = table.codes[rows], hasher(table.X, rows)
-        wanted = np.ones(len(codes), bool) if table.weights is None else table.weights[rows] > 0
         # Only small hashes can be among the least, unless most rows are repeats.
         sizes = np.bincount(codes, minlength=table.n_classes)
         for bound in (1.5 * n_hashes / np.maximum(sizes, 1), np.ones(len(sizes))):
-            limits = (np.minimum(bound, 1) * _N_HASHES).astype(np.uint64)
-            places = np.flatnonzero(wanted & (hashes < limits.take(codes)))
+            wanted = hashes < (np.minimum(bound, 1) * _N_HASHES).astype(np.uint64).take(codes)
+            if table.weights is not None:
+                wanted &= table.weights[rows] > 0
+            places = np.flatnonzero(wanted)
             keys = codes[places].astype(np.uint64) << _HASH_BITS | hashes[places]
             kept = _least(keys, n_hashes)
-            found = np.bincount(_classes(keys[kept]), minlength=len(sizes))
-            if ((found == n_hashes) | (bound >= 1)).all():
+            if (
+                (np.bincount(codes[places[kept]], None, len(sizes)) == n_hashes) | (bound >= 1)
+            ).all():
                 break
         return keys[kept], rows.start + places[kept]
 
@@ -130,11 +141,9 @@ def _least(keys: Array, cap: int) -> Array:
 
 
 class _Hasher:
-    """Hashes rows alike in any dtype, and whichever codes their categories have in this batch."""
+    """Hashes rows alike, whichever codes their categories have in this batch."""
 
     def __init__(self, categories: Categories) -> None:
-        # Saved hashes depend on these odd numbers, and PCG64's raw stream never changes.
-        self.multipliers = np.random.PCG64(0).random_raw(len(categories)) | np.uint64(1)
         self.identities = {
             j: np.array([*(crc32(ascii(plain_key(v)).encode()) for v in known), np.nan])
             for j, known in enumerate(categories)
@@ -144,14 +153,9 @@ class _Hasher:
     def __call__(self, X: Array, rows: slice) -> Array:
         hashes = np.empty(rows.stop - rows.start, dtype=np.uint64)
         for piece in row_slices(len(hashes), max(TILE_VALUES // X.shape[1], 16)):
-            # Round numbers differ in their leading bytes alone. Swapped, those are the low ones,
-            # which a product carries into every bit of the sum.
             tile = X[rows.start + piece.start : rows.start + piece.stop]
-            values = np.add(tile, 0.0, out=np.empty_like(tile, ">f8"))  # -0.0 becomes 0.0
+            tile = tile.astype(np.float64) if self.identities else tile
             for j, identities in self.identities.items():
-                values[:, j] = identities[np.fmin(tile[:, j], len(identities) - 1).astype(np.intp)]
-            own = np.einsum("ij,j->i", values.view("<u8"), self.multipliers, out=hashes[piece])
-            own ^= own >> np.uint64(32)  # a sum alone would space rows on a lattice too evenly
-            own *= np.uint64(0x9E3779B97F4A7C15)
-            own >>= np.uint64(64) - _HASH_BITS
+                tile[:, j] = identities[np.fmin(tile[:, j], len(identities) - 1).astype(np.intp)]
+            hashes[piece] = hash_rows(tile) >> (np.uint64(64) - _HASH_BITS)
         return hashes

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.special import logit
 
 from .._persistence.saved_form import record
-from .._runtime.arrays import Array, ratio
+from .._runtime.arrays import EPS, Array, ratio
 from .bins import Bins, pick, search
 from .counts import Histograms
 
+_TINY = float(np.finfo(np.float64).tiny)
 _MOST_CELLS, _FEWEST_CELLS = 128, 16
 _CELL_BUDGET = 2**22  # for all classes and features
 # Cells and bins are spaced by value for this share, and by rank for the rest.
@@ -30,7 +31,7 @@ BY_LOG_ODDS, DEEPEST = 0.25, 8.0
 
 
 def cells_for(n_classes: int, n_features: int) -> int:
-    """How many cells each feature gets."""
+    """The most cells that a feature gets."""
     affordable = _CELL_BUDGET // (max(n_classes, 8) * max(n_features, 1))
     return min(max(affordable, _FEWEST_CELLS), _MOST_CELLS)
 
@@ -58,7 +59,7 @@ class Cells:
         low, high, mass = (pick(values, places) for values in (self.low, self.high, self.mass))
         to_go = ratio(pick(cumulative, places) - targets, mass)
         found = low + (np.nextafter(high, low) - low) * (1 - to_go)
-        return np.moveaxis(np.where(mass > 0, found, 0.0), 2, 0)
+        return np.where(mass > 0, found, 0.0).transpose(2, 0, 1)
 
     def extremes(self, floor: Array | float = -np.inf, ceiling: Array | float = np.inf) -> Array:
         """The least and the greatest value (2, G, d) within these bounds (G, d); NaN if none."""
@@ -165,11 +166,12 @@ class Sketch:
         """With values all across each bin, as far as the ``extremes`` (2, G, d) if known."""
         bins = histograms.bins
         edges = bins.edges()
+        edges[..., 1:] -= bins.slack()[..., None]
         low, high = edges[..., :-1], edges[..., 1:]
         if extremes is not None:
             least, greatest = extremes[..., None]
             low, high = low.clip(least, greatest), high.clip(*just_above(extremes[..., None]))
-            # Rounding may have left the last edge short of the greatest value.
+            # The last edge is a little short of the greatest value.
             np.put_along_axis(high, bins.number[..., None] - 1, just_above(greatest), axis=2)
         low, high = (np.where(bins.in_use(), bound, np.inf) for bound in (low, high))
         return cls(bins, histograms.counts, low, high, n_rows)
@@ -185,7 +187,7 @@ class Sketch:
     def n_values(self) -> Array:
         """Each feature's number of values (G, d), or inf if some cell holds several."""
         used = self.cells().mass > 0
-        is_exact = (self.high <= just_above(self.low)).all(axis=2, where=used)
+        is_exact = (self.high - self.low <= EPS * abs(self.low) + _TINY).all(axis=2, where=used)
         return np.where(is_exact, used.sum(axis=2), np.inf)
 
     def rebinned(self, bins: Bins) -> Histograms:
@@ -202,6 +204,21 @@ class Sketch:
         bins = bins_around(low, high)
         counts = self.rebinned(bins).counts + other.rebinned(bins).counts
         return type(self)(bins, counts, low, high, self.n_rows + other.n_rows)
+
+    def with_features(self, features: Array, other: Self) -> Self:
+        """With the cells of ``other`` for these features."""
+
+        def replaced(mine: Array, theirs: Array, fill: float) -> Array:
+            result = np.full((*mine.shape[:2], max(mine.shape[2], theirs.shape[2])), fill)
+            result[..., : mine.shape[2]] = mine
+            result[:, features] = fill
+            result[:, features, : theirs.shape[2]] = theirs
+            return result
+
+        low, high = replaced(self.low, other.low, np.inf), replaced(self.high, other.high, np.inf)
+        bins = bins_around(low, high)
+        counts, used = replaced(self.counts, other.counts, 0.0), np.s_[..., : bins.longest]
+        return type(self)(bins, counts[used], low[used], high[used], self.n_rows)
 
     def with_more(self, counts: Array, extremes: Array) -> Self:
         """With more rows counted in the same cells. The end cells stretch to their extremes."""

@@ -34,7 +34,7 @@ def estimate_densities(
     alpha: float | str,
 ) -> HistogramDensities:
     """The densities of the classes that are ``present`` (K,)."""
-    evidence = statistics.evidence()[present]
+    evidence = statistics.evidence[present]
     rows_per_weight = (evidence / statistics.weight[present])[:, None]
     added = None if isinstance(alpha, str) else alpha
     smooth = (
@@ -65,7 +65,9 @@ def _additive_log_densities(counts: Array, bins: Bins, alpha: float) -> Array:
     added = np.where(totals > 0, alpha, 1.0)
     log_totals = log(np.where(bins.number > 0, totals + added * bins.number, 1.0))
     table = np.zeros((*totals.shape, bins.longest + 1))
-    table[..., :-1] = _per_width(log(counts + added[..., None]) - log_totals[..., None], bins)
+    widths = bins.width[..., None] if bins.unequal_edges is None else np.diff(bins.edges())
+    log_probabilities = log(counts + added[..., None]) - log_totals[..., None]
+    table[..., :-1] = _per_width(log_probabilities, np.where(bins.in_use(), widths, np.nan))
     if len(bins.number) > 1:
         shown = bins.number > 0
         empty_bin = log(added) - log_totals - log(bins.width)
@@ -81,9 +83,11 @@ def _additive_log_densities(counts: Array, bins: Bins, alpha: float) -> Array:
     return table
 
 
-def _per_width(log_probabilities: Array, bins: Bins) -> Array:
-    widths = bins.width[..., None] if bins.unequal_edges is None else np.diff(bins.edges())
-    return np.where(bins.in_use(), log_probabilities - log(widths), 0.0)
+def _per_width(log_probabilities: Array, widths: Array) -> Array:
+    """Log densities, and 0 in the bins that a feature does not have, whose widths are NaN."""
+    log_probabilities -= log(widths)
+    np.copyto(log_probabilities, 0.0, where=np.isnan(widths))
+    return log_probabilities
 
 
 def _additive_log_probabilities(counts: Array, alpha: float) -> Array:
@@ -109,21 +113,24 @@ def _borrowing_log_densities(counts: Array, bins: Bins, evidence: Array) -> Arra
         near += counts[:, features]
         near /= shares * pooled + _OWN_ROWS
         near *= np.where(pooled > 0, pooled, 0.5) * in_use[0, features]
-        table[:, features, :-1] = np.log(near / near.sum(axis=2, keepdims=True))
+        near /= near.sum(axis=2, keepdims=True)
+        table[:, features, :-1] = _per_width(np.log(near), bounds[1] - bounds[0])
 
     block = CHUNK_VALUES // (bins.longest * max(bins.longest, len(counts)))
     map_chunks(smooth, row_slices(counts.shape[1], block))
-    table[..., :-1] = _per_width(table[..., :-1], bins)
     return table
 
 
 def _kernel(positions: Array, probabilities: Array, narrowing: float) -> Array:
-    """Gaussian weights (d, L, L) between bins, scaled to the classes' spread (K, d, L) in them."""
+    """Biweight weights (d, L, L) between bins, scaled to the classes' spread (K, d, L)."""
     means, squares = (np.einsum("kjb,jb->kj", probabilities, positions**p) for p in (1, 2))
     variance = np.maximum((squares - means**2).mean(axis=0), 1e-6)
-    scaled = positions / (narrowing * np.sqrt(2 * variance))[:, None]
-    # The bound keeps the weights from becoming denormal, which is slow.
-    return np.exp(-np.minimum((scaled[:, :, None] - scaled[:, None]) ** 2, 50.0))
+    scaled = positions / (narrowing * np.sqrt(7 * variance))[:, None]  # its variance is 1 / 7
+    kernel = scaled[:, :, None] - scaled[:, None]
+    np.square(kernel, out=kernel)
+    np.minimum(kernel, 1.0, out=kernel)
+    kernel -= 1.0
+    return np.square(kernel, out=kernel)
 
 
 def _borrowing_log_probabilities(counts: Array) -> Array:
@@ -145,4 +152,5 @@ def _class_profiles(counts: Array) -> tuple[Array, Array, Array]:
     """From counts (K, ..., L): each class's share, its counts if it had all rows, and the sums."""
     pooled = counts.sum(axis=0)
     shares = ratio(counts.sum(axis=-1, keepdims=True), pooled.sum(axis=-1, keepdims=True))
-    return shares, np.where(shares > 0, ratio(counts, shares), pooled), pooled
+    as_if_all = ratio(counts, shares)
+    return shares, as_if_all if shares.all() else np.where(shares > 0, as_if_all, pooled), pooled

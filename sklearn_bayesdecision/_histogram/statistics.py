@@ -17,9 +17,10 @@ from .layout import BinRequest, lay_out
 from .sample import LeastHashes
 from .sketch import Sketch
 
-# A table may be discrete if its features have at most this many values, and it holds at least
-# this share of their combinations.
-_FEW_VALUES = 32
+# Rows repeat by chance if this share of them is in several classes, or if the features have few
+# values and the table is filled with this share of their combinations.
+_SHARED = 0.1
+FEW_VALUES = 32
 _FILLED = 0.25
 _FEWEST_IDS = 20
 
@@ -66,27 +67,29 @@ class HistogramStatistics:
         """Each class's rows (K,), where a weight of 2 is the row twice."""
         return np.maximum(self.weight, self.count)
 
+    @lazy
     def evidence(self) -> Array:
         """How many independent rows each class has: shape (K,).
 
         Those are its distinct rows, unless so few rows are possible that they repeat by chance.
         """
+        frequencies = self.frequencies()
         if self.hashes is None:
-            return self.frequencies()
+            return frequencies
         distinct = self.hashes.n_distinct(len(self.count))
+        if (distinct == frequencies).all() or self.hashes.share_in_several_classes() >= _SHARED:
+            return frequencies
         n_values = [len(known) for known in self.categories if known is not None]
-        if self.sketch is not None:
-            n_values += self.sketch.n_values().max(axis=0).tolist()
-        possible = np.maximum(n_values, 1.0).prod()
-        is_shared = not self.per_class and possible < distinct.sum()  # a row is in several classes
-        is_filled = max(n_values) <= _FEW_VALUES and _FILLED * possible <= distinct.sum()
-        return self.frequencies() if is_shared or is_filled else distinct
+        if len(self.numeric):
+            n_values += self.sketch.n_values().max(axis=0).tolist() if self.sketch else [np.inf]
+        is_filled = _FILLED * np.maximum(n_values, 1.0).prod() <= distinct.sum()
+        return frequencies if is_filled and max(n_values) <= FEW_VALUES else distinct
 
     def histograms(self, request: BinRequest) -> Histograms | None:
         """The numeric features' histograms in the bins of a model; None if there are none."""
         if self.exact is not None or self.sketch is None:
             return self.exact
-        return self.sketch.rebinned(lay_out(request, self.sketch, self.weight, self.evidence()))
+        return self.sketch.rebinned(lay_out(request, self.sketch, self.weight, self.evidence))
 
     def regroup(self, positions: Array, n_classes: int) -> Self:
         """The same classes at ``positions`` in a longer list."""

@@ -10,17 +10,21 @@ from .._data.rows import Rows, Table
 from .._runtime.arrays import Array, ratio
 from .bins import Bins, pick
 from .counts import Histograms, count_categories, count_in_bins, extremes, require_memory_for_bins
-from .layout import BinRequest, equal_bins, lay_out
+from .layout import BinRequest, equal_bins, has_no_outliers, lay_out, n_unequal_bins
 from .sample import RowSample, sample_rows
 from .sampled_cells import sampled_cells
-from .sketch import Sketch, bins_around, cells_for
-from .statistics import HistogramStatistics
+from .sketch import Sketch, balancing, bins_around, cells_for
+from .statistics import FEW_VALUES, HistogramStatistics
 
 # A batch is counted in the cells of the earlier rows if both are large, the stream has not
 # outgrown the rows that laid the cells out, and no quantile has moved by much.
 _LARGE_BATCH = 2048
 _MOST_GROWTH = 8
 _MOST_DRIFT = 0.05
+# Equal cells resolve a feature if none has more than this many times its even share.
+_MOST_CROWDING = 9.01
+_CELLS_PER_BIN = 3
+_CELLS_TO_SEE_OUTLIERS = 32
 
 
 def summarise(
@@ -44,51 +48,71 @@ def summarise(
         batch = replace(batch, exact=count_in_bins(rows, numeric, bins))
     elif len(numeric):
         bounds = extremes(rows, numeric, request.per_class)
-        if earlier is None:
-            return _first_batch(rows, batch, request, bounds, sample)
-        if sketch := _in_earlier_cells(rows, batch, bounds, earlier):
+        if earlier and (sketch := _in_earlier_cells(rows, batch, bounds, earlier)):
             return replace(earlier.merge_all_but_numeric(batch), sketch=sketch)
-        batch = replace(batch, sketch=_sampled_sketch(rows, batch, bounds, sample))
+        if earlier is None and request.n_bins is not None:
+            return _in_equal_bins(rows, batch, request, bounds)
+        if earlier is None and sample and not request.per_class:
+            sketch = _first_sketch(rows, batch, bounds, sample)
+        else:
+            sketch = _sampled_sketch(rows, batch, numeric, bounds, sample)
+        batch = replace(batch, sketch=sketch)
+        if earlier is None and not request.is_unequal:
+            bins = lay_out(request, sketch, weight, batch.evidence)
+            return replace(batch, exact=count_in_bins(rows, numeric, bins))
     return batch if earlier is None else earlier.merge(batch)
 
 
-def _first_batch(
-    rows: Rows,
-    batch: HistogramStatistics,
-    request: BinRequest,
-    bounds: Array,
-    sample: RowSample | None,
+def _in_equal_bins(
+    rows: Rows, batch: HistogramStatistics, request: BinRequest, bounds: Array
 ) -> HistogramStatistics:
-    """With a sketch and, if the bins are equal, their exact counts."""
-    exact = None
-    if request.n_bins is not None:
-        # Unless there are outliers, the bins span the extremes, and their parts make a sketch.
-        bins = equal_bins(bounds, request.n_bins)
-        parts = max(cells_for(rows.n_classes, len(batch.numeric)) // request.n_bins, 1)
-        fine = count_in_bins(
-            rows, batch.numeric, Bins(bins.lower, bins.width / parts, bins.number * parts)
-        )
-        counts = np.add.reduceat(fine.counts, np.arange(0, fine.counts.shape[2], parts), axis=2)
-        exact, sketch = Histograms(bins, counts), Sketch.of(fine, rows.n_rows, bounds)
-        if request.per_class or lay_out(request, sketch, batch.weight, batch.count).equals(bins):
-            return replace(batch, exact=exact, sketch=sketch)
-    sketch = _sampled_sketch(rows, batch, bounds, sample)
-    batch = replace(batch, sketch=sketch)
-    if request.is_unequal:
-        return batch
-    bins = lay_out(request, sketch, batch.weight, batch.evidence())
-    if exact is None or not bins.equals(exact.bins):
-        exact = count_in_bins(rows, batch.numeric, bins)
-    return replace(batch, exact=exact)
+    """With exact counts in a given number of bins, and a sketch."""
+    # Unless there are outliers, the bins span the extremes, and their parts make the sketch.
+    n_bins, numeric = request.n_bins or 1, batch.numeric
+    bins = equal_bins(bounds, n_bins)
+    n_cells = min(cells_for(rows.n_classes, len(numeric)), rows.n_rows // rows.n_classes)
+    parts = max(n_cells // n_bins, 1 if request.per_class else -(-_CELLS_TO_SEE_OUTLIERS // n_bins))
+    fine = count_in_bins(rows, numeric, Bins(bins.lower, bins.width / parts, bins.number * parts))
+    counts = fine.counts
+    if parts > 1:
+        counts = counts.reshape(*counts.shape[:2], -1, min(parts, counts.shape[2]))
+        counts = np.einsum("kjbp->kjb", counts)
+    exact = Histograms(bins, counts)
+    if request.per_class or has_no_outliers(fine.counts.sum(axis=0)[bins.number[0] == n_bins]):
+        return replace(batch, exact=exact, sketch=Sketch.of(fine, rows.n_rows, bounds))
+    sketch = _sampled_sketch(rows, batch, numeric, bounds, None)
+    if not bins.equals(bulk := lay_out(request, sketch, batch.weight, batch.frequencies())):
+        exact = count_in_bins(rows, numeric, bulk)
+    return replace(batch, exact=exact, sketch=sketch)
+
+
+def _first_sketch(
+    rows: Rows, batch: HistogramStatistics, bounds: Array, sample: RowSample
+) -> Sketch:
+    """In equal cells, which are the fastest, for the features whose values these resolve."""
+    numeric = batch.numeric
+    n_cells = _CELLS_PER_BIN * n_unequal_bins(batch.evidence)
+    n_cells = min(n_cells, cells_for(rows.n_classes, len(numeric)))
+    fine = count_in_bins(rows, numeric, equal_bins(bounds, n_cells))
+    sketch = Sketch.of(fine, rows.n_rows, bounds)
+    mass = sketch.cells(balancing(batch.weight)).mass[0]
+    crowded = mass.max(axis=1) > mass.sum(axis=1) * (_MOST_CROWDING / n_cells)
+    # A feature with few values must have them exactly, to tell whether rows repeat by chance.
+    few_values = np.count_nonzero(mass, axis=1) <= min(FEW_VALUES, n_cells // 3)
+    others = np.flatnonzero(crowded | few_values)
+    if not len(others):
+        return sketch
+    sampled = _sampled_sketch(rows, batch, numeric[others], bounds[..., others], sample)
+    return sampled if len(others) == len(numeric) else sketch.with_features(others, sampled)
 
 
 def _sampled_sketch(
-    rows: Rows, batch: HistogramStatistics, bounds: Array, sample: RowSample | None
+    rows: Rows, batch: HistogramStatistics, columns: Array, bounds: Array, sample: RowSample | None
 ) -> Sketch:
     sample = sample or sample_rows(rows, batch.categories)
     n_cells = cells_for(rows.n_classes, len(batch.numeric))
-    low, high = sampled_cells(sample, batch.numeric, bounds, n_cells)
-    fine = count_in_bins(rows, batch.numeric, bins_around(low, high))
+    low, high = sampled_cells(sample, columns, bounds, n_cells)
+    fine = count_in_bins(rows, columns, bins_around(low, high))
     return Sketch(fine.bins, fine.counts, low, high, rows.n_rows)
 
 

@@ -63,6 +63,14 @@ def test_a_count_has_no_more_bins_than_values(binning):
     assert_allclose(model.predict_proba([[0]])[0, 1], y[X[:, 0] == 0].mean(), atol=1e-3)
 
 
+@pytest.mark.parametrize("n_values", [2, 20, 200])
+def test_rows_that_repeat_by_chance_are_all_evidence(n_values):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, n_values, (50_000, 1))
+    y = (X[:, 0] < n_values / 2) ^ (rng.random(len(X)) < 0.02 * (n_values > 2))
+    assert HistogramNaiveBayes().fit(X, y).predict_proba([[0]])[0, 1] > 0.96
+
+
 @each_layout
 def test_the_attributes_describe_the_densities(binning):
     X, y = blobs(1001, 1)
@@ -123,7 +131,7 @@ def test_streams_and_merges_are_as_accurate_as_one_fit(model, sort):
 @each_adaptive
 def test_a_stream_of_few_values_equals_one_fit(model):
     X, y = blobs(90)
-    X, streamed = with_holes(X, 0.1), clone(model)
+    X, streamed = with_holes((1.1 * X).round(), 0.1), clone(model)
     for rows in np.split(np.argsort(X[:, 0]), [1, 5, 40]):
         streamed.partial_fit(X[rows], y[rows])
     assert_allclose(streamed.predict_proba(X), clone(model).fit(X, y).predict_proba(X), atol=1e-9)

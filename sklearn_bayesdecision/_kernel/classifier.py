@@ -1,10 +1,10 @@
 """The Parzen rule as an estimator."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 
 from .._base import atomic
 from .._data.labels import require_two_classes
@@ -23,22 +23,12 @@ from .sample import draw_observations
 class SampledClassifier(ProbabilisticClassifier):
     """A classifier whose model is made at ``fit``. Its statistics are the classes' weights."""
 
-    _saved: ClassVar = {"model": "_model"}
-
     priors: Any
     random_state: Any
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     @property
     def _class_weights(self) -> Array:
         return self._statistics
-
-    def _build_model(self) -> BayesRule:
-        raise AssertionError("fit stores the model")
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31))

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._decision.posterior import log_sum_exp
 from .._persistence.saved_form import record
-from .._runtime.arrays import Array, has_missing, log
+from .._runtime.arrays import Array, log, refuse_infinity
 from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices
 from .._runtime.lazy import lazy
 from .evidence import revealed_evidence
@@ -54,7 +54,7 @@ class ParzenDensities:
         """The factors (d + 2, m) of x, its squared length and 1, if no point lacks a value."""
         if np.isnan(self.points).any():
             return None
-        squares, linear, constants = self._coefficients
+        _, linear, constants = self._coefficients
         length = np.full(len(self.points), -0.5 / self.bandwidth**2)
         return np.vstack([linear, length, constants[self.varies].sum(axis=0) + self.log_weights])
 
@@ -77,7 +77,7 @@ class ParzenDensities:
         return (np.log(np.add.reduceat(log_kernels, starts, axis=1)) + peaks).T
 
     def scores(self, X: Array) -> Array:
-        has_missing(X)
+        refuse_infinity(X)
         Z = _standardised(X, self.centre, self.scale, self.varies)
         return self.class_sums(self.log_kernels(Z))
 

@@ -17,7 +17,7 @@ from .._runtime.lazy import lazy
 
 # Real columns are dependent, so rows coincide this many times more often than independence says.
 _COINCIDENCE = 20
-_FEW_VALUES = 12
+_FEW_ROWS = 16
 _SORT_COLUMNS = 6
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -63,7 +63,7 @@ class _Distinct(NamedTuple):
 
 def draw_observations(rows: Rows, size: int, seed: int) -> Observations:
     """About ``size`` of the rows at most. Rare classes get more than their share."""
-    counts, class_weights = rows.reduce(Table.class_totals, np.add)
+    counts, class_weights = class_totals(rows)
     quotas = _quotas(counts, size)
     found = rows.reduce(partial(_distinct, quotas, seed), partial(_merge, quotas))
     refuse_infinity(found.X)
@@ -86,6 +86,11 @@ def draw_observations(rows: Rows, size: int, seed: int) -> Observations:
     unit = ratio(np.bincount(codes, weights, len(quotas)), kept)
     complete = found.complete and bool((kept == sizes).all())
     return Observations(X[chosen], codes, weights / unit[codes], unit, class_weights, complete)
+
+
+def class_totals(rows: Rows) -> Array:
+    """Each class's number of rows and its weight: shape (2, K)."""
+    return rows.reduce(Table.class_totals, lambda first, second: first + second)
 
 
 def _quotas(counts: Array, size: int) -> Array:
@@ -133,14 +138,18 @@ def _lowest_keys(quotas: Array, rows: _Distinct) -> _Distinct:
 
 
 def _observed_copies(X: Array, repeats: Array) -> Array:
-    """How many of each row's repeats (n,) could be chance, and so count as observations."""
-    total = repeats.sum()
-    expected = np.where(repeats > 1, _COINCIDENCE * total, 0)
+    """How many of each distinct row's repeats (n,) could be chance, and so count as observations.
+
+    That grows with how crowded the row's place is: the number of distinct rows that would fall on
+    its very values if the columns were independent.
+    """
+    repeats = repeats.astype(np.int64)
+    if len(X) > _FEW_ROWS:  # so many counts share no factor by chance
+        repeats //= np.gcd.reduce(repeats)
+    crowding = np.where(repeats > 1, float(_COINCIDENCE * len(X)), 0)
     for column in X.T:
-        if expected.max() < 1:
+        if crowding.max() < 1:
             break
-        values = np.unique(column, return_inverse=True)[1]
-        totals = np.bincount(values, repeats)
-        # A row's own repeats would make any value look common, unless all values are.
-        expected *= (totals[values] - repeats * (len(totals) > _FEW_VALUES)) / total
-    return np.minimum(repeats, 1 + np.floor(expected)).astype(np.int64)
+        values, counts = np.unique(column, return_inverse=True, return_counts=True)[1:]
+        crowding *= counts[values] / len(X)
+    return np.minimum(repeats, 1 + np.floor(crowding) ** 2).astype(np.int64)

@@ -24,8 +24,8 @@ class StackedBayes(SampledClassifier):
 
     Columns may hold numbers on any scale, text, categories, booleans, dates, durations, ids and
     missing values. Gross outliers are clipped. The members are adaptive histograms, a Gaussian
-    process, a kernel Fisher discriminant, a Parzen rule and Student-t classes. Their log likelihoods
-    are added with the non-negative weights that best predict rows they were not fitted on.
+    process, a kernel Fisher discriminant, a Parzen rule and Student-t classes. Their log
+    likelihoods are added with the non-negative weights that best predict held-out rows.
 
     The weights are chosen on at most 20,000 rows, and one pass then takes in the others.
 

@@ -7,12 +7,11 @@ does. A missing value is different, since its absence may be evidence.
 import datetime
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import or_
 from typing import Any, Self, cast
 
 import numpy as np
 
-from .._data.categories import categorical_mask
+from .._data.categories import categorical_mask, category_codes, find_categories, merge_categories
 from .._data.factorize import factorize
 from .._data.sample import Sample
 from .._data.sparse import SparseRows
@@ -50,7 +49,9 @@ class ColumnReader:
         if isinstance(X, SparseRows):
             _refuse_infinity(X.matrix.data, "X")
             if not self._all_numbers:
-                raise ValueError("A sparse X cannot hold categorical_features.")
+                raise ValueError(
+                    "This model was fitted on categories or dates, so X cannot be sparse."
+                )
             whole = len(self.used) == X.shape[1]
             return cast(Array, X if whole else SparseRows(X.matrix[:, self.used]))
         if self._all_numbers:
@@ -64,11 +65,7 @@ class ColumnReader:
 
     def _read(self, i: int, column: Any, name: str) -> Array | float:
         if self.kinds[i] == "category":
-            if not (known := self._codes[i]):
-                return UNKNOWN
-            values, index = _distinct(column)
-            codes = [known.get(v, np.nan if is_missing(v) else UNKNOWN) for v in values]
-            return np.array(codes, dtype=np.float64)[index]
+            return self._category_codes(i, column) if self.levels[i] else UNKNOWN
         if self.kinds[i] != "number":
             return _seconds(column, name)
         try:
@@ -77,6 +74,17 @@ class ColumnReader:
             raise TypeError(f"{name} does not hold numbers: {error}") from error
         _refuse_infinity(numbers, name)
         return numbers
+
+    def _category_codes(self, i: int, column: Any) -> Array:
+        (values, index), known = _distinct(column), self._codes[i]
+        codes = np.array(
+            [known.get(v, np.nan if is_missing(v) else UNKNOWN) for v in values], float
+        )
+        if (unseen := np.flatnonzero(codes == UNKNOWN)).size:  # perhaps 1 was read as "1"
+            others = np.fromiter((values[j] for j in unseen), object)
+            matches = category_codes(others, np.fromiter(self.levels[i], object))
+            codes[unseen] = np.where(np.isnan(matches), UNKNOWN, matches)
+        return codes[index]
 
     def without_levels(self, unused: Array) -> Self:
         """A reader that forgets the levels of the ``unused`` (p,) columns, such as ids."""
@@ -93,17 +101,19 @@ def find_columns(sample: Sample, categorical_features: Any) -> ColumnReader:
     if isinstance(X, SparseRows):
         filled = np.bincount(X.matrix.indices, minlength=n_columns)
         used = np.sort(np.argsort(-filled, kind="stable")[:_MOST_SPARSE_COLUMNS])
-        kinds = ["category" if declared[j] else "number" for j in used]
-        return ColumnReader(used, kinds, [[] for _ in used])
+        if declared.any():
+            raise ValueError("A sparse X cannot hold categorical_features. Pass a dense table.")
+        return ColumnReader(used, ["number"] * len(used), [[] for _ in used])
     if not is_frame(X) and X.dtype.kind in NUMERIC:
         kinds = ["number"] * n_columns
     else:
         kinds = list(map(_kind_of, columns_of(X)))
     kinds = ["category" if is_declared else kind for is_declared, kind in zip(declared, kinds)]
-    found: list[set[Any]] = [set()] * n_columns
-    if "category" in kinds:
-        found = sample.reduce_tables(partial(_levels, kinds), lambda a, b: list(map(or_, a, b)))
-    return ColumnReader(np.arange(n_columns), kinds, [sorted(own, key=str) for own in found])
+    found: list[Array | None] = [None] * n_columns
+    if (mask := np.array(kinds) == "category").any():
+        found = sample.reduce_tables(partial(find_categories, mask=mask), merge_categories)
+    levels: list[list[Any]] = [[] if own is None else own.tolist() for own in found]
+    return ColumnReader(np.arange(n_columns), kinds, levels)
 
 
 def _kind_of(column: Any) -> str:
@@ -125,13 +135,6 @@ def _kind_of(column: Any) -> str:
         if any(issubclass(found, bases) for found in types):
             return kind
     return "number"
-
-
-def _levels(kinds: list[str], X: Any) -> list[set[Any]]:
-    return [
-        {v for v in _distinct(column)[0] if not is_missing(v)} if kind == "category" else set()
-        for kind, column in zip(kinds, columns_of(X))
-    ]
 
 
 def _distinct(column: Any) -> tuple[list[Any], Array | slice]:

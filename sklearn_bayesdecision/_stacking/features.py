@@ -159,7 +159,7 @@ class Encoder:
 def _telling_absences(sample: Observations) -> Array:
     """The columns (p,) whose rate of missing values differs between classes, by Pearson's test."""
     missing = np.isnan(sample.X)
-    telling = missing.any(axis=0)
+    telling = missing.sum(axis=0) > 0
     if telling.any():
         members = (sample.codes == np.arange(len(sample.unit))[:, None]) * sample.weights
         counts = members @ missing[:, telling]

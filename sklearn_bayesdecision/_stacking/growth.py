@@ -1,4 +1,7 @@
-"""Grow many partitions at once, a level at a time, by the best of a few random cuts in each cell."""
+"""Grow many partitions at once, a level at a time.
+
+Each cell tries random cuts on several features, and then more cuts on the best of those features.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +11,11 @@ from .._runtime.arrays import Array
 
 _DEEPEST = 16
 _SMALLEST_CELL = 4
+_MOST_CELLS = 400  # about, in one partition
+_REFINEMENTS = (6, 6)  # cuts in each round on the best feature
+_REFINED_CELL = 16  # the mean size down to which cuts are refined
 _PARENT_ROWS = 4.0  # how many rows a parent's class shares count for in its child's
+_CLEARANCE = np.float32(1e-4)  # of a cut from a value, so that rounding moves no row across it
 
 
 class Cells(NamedTuple):
@@ -21,10 +28,41 @@ class Cells(NamedTuple):
     level_starts: Array  # (depth + 2,)
 
 
+class _Level:
+    """The n rows of a level's L cells, sorted by cell and class. A class in a cell is a run."""
+
+    def __init__(self, counts: Array, weights: Array | None) -> None:
+        self.sizes, self.weights = counts.sum(axis=1), weights
+        self.index, self.runs = np.arange(len(counts)), np.flatnonzero(counts)
+        lengths = counts.ravel()[self.runs]
+        self.run_starts = lengths.cumsum() - lengths
+        self.first_runs = self.runs.searchsorted(self.index * counts.shape[1])
+        mass = lengths if weights is None else np.add.reduceat(weights, self.run_starts)
+        self.mass = mass.astype(np.float32)
+        self.totals = np.add.reduceat(self.mass, self.first_runs)
+
+    def random_rows(self, draws: Array) -> Array:
+        """A row of each cell, for uniform ``draws`` (..., L)."""
+        within = np.minimum((draws * self.sizes).astype(np.intp), self.sizes - 1)
+        return self.sizes.cumsum() - self.sizes + within
+
+    def best(self, values: Array, cuts: Array) -> Array:
+        """Which of its ``cuts`` (C, L) of ``values`` (C, n) leaves a cell least Gini impurity."""
+        above = values > cuts.repeat(self.sizes, axis=1)
+        if self.weights is None:
+            upper = np.add.reduceat(above, self.run_starts, 1, np.int16).astype(np.float32)
+        else:
+            upper = np.add.reduceat(above * self.weights, self.run_starts, axis=1)
+        lower = self.mass - upper
+        total, *squares = np.add.reduceat([upper, upper * upper, lower * lower], self.first_runs, 2)
+        tiny = np.float32(1e-4) * self.totals
+        return (squares[0] / (total + tiny) + squares[1] / (self.totals - total + tiny)).argmax(0)
+
+
 def grow(
     table: Array,
     codes: Array,
-    weights: Array,
+    weights: Array | None,
     shares: Array,
     subsets: Array,
     choices: Array,
@@ -33,78 +71,63 @@ def grow(
 ) -> Cells:
     """A partition for each row of ``subsets`` (T, h), which are row numbers of ``table`` (n, D).
 
-    Each cell tries ``n_cuts`` cuts, on features drawn from ``choices``.
+    Each cell first tries ``n_cuts`` cuts, on features drawn from ``choices``.
     """
-    n_classes, width = len(shares), table.shape[1]
-    values, tops = table.ravel(), table.max(axis=0)
-    below_tops = np.nextafter(tops, np.float32(-np.inf)) - np.float32(1e-3)
-    uniform = bool((weights == 1).all())
+    smallest, tops = max(_SMALLEST_CELL, subsets.shape[1] // _MOST_CELLS), table.max(axis=0)
     rows, cell = subsets.ravel(), np.arange(len(subsets)).repeat(subsets.shape[1])
     prior = np.tile(shares.astype(np.float32), (len(subsets), 1))
-    levels, starts = [], [0]
+    levels: list[tuple[Array, ...]] = []
+    starts, divided = [0], np.ones(len(subsets), dtype=bool)
     while True:
-        n_cells, key = len(prior), cell * n_classes + codes[rows]
+        n_cells, key = len(prior), cell * len(shares) + codes[rows]
         counts = np.bincount(key, minlength=prior.size).reshape(prior.shape)
         sizes = counts.sum(axis=1)
-        live = (sizes >= _SMALLEST_CELL) & (counts.max(axis=1) < sizes) & (len(levels) < _DEEPEST)
+        live = (sizes >= smallest) & (counts.max(axis=1) < sizes) & divided
         feature, threshold = np.zeros(n_cells, np.intp), np.full(n_cells, np.inf, np.float32)
         child = starts[-1] + np.arange(n_cells)
         levels.append((feature, threshold, child, prior))
         starts.append(starts[-1] + n_cells)
-        if not live.any():
+        if len(levels) > _DEEPEST or not live.any():
             feature, threshold, child, prior = map(np.concatenate, zip(*levels))
             return Cells(feature, threshold, child, prior, np.array(starts))
 
-        # Sorted by cell and then class, each class of a cell is a run of rows.
         kept = live[cell]
         rows = rows[kept][key[kept].astype(np.min_scalar_type(prior.size)).argsort(kind="stable")]
-        counts, sizes, offsets = counts[live], sizes[live], rows * width
-        index, shape = np.arange(len(sizes)), (n_cuts, len(sizes))
-        tried = choices[rng.integers(len(choices), size=shape)]
-        draws = rng.random((3, *shape), dtype=np.float32)
-        picks = (sizes.cumsum() - sizes) + np.minimum(draws[:2] * sizes, sizes - 1).astype(np.intp)
-        first, second = values.take(offsets.take(picks) + tried)
-        cuts = _cuts_between(first, second, draws[2], tops[tried], below_tops[tried])
-        positions = tried.repeat(sizes, axis=1)
-        positions += offsets
-        above = values.take(positions, mode="wrap") > cuts.repeat(sizes, axis=1)
+        level = _Level(counts[live], None if weights is None else weights[rows])
+        tried = choices[rng.integers(len(choices), size=(n_cuts, len(level.sizes)))]
+        feature[live], threshold[live], above = _best_cuts(table, tops, rows, level, tried, rng)
+        child[live] = starts[-1] + 2 * level.index
+        cell = 2 * level.index.repeat(level.sizes) + above
 
-        runs = np.flatnonzero(counts)
-        run_starts = counts.ravel().cumsum()[runs] - counts.ravel()[runs]
-        mass = np.add.reduceat(weights[rows], run_starts)
-        upper = np.add.reduceat(
-            above if uniform else above * weights[rows],
-            run_starts,
-            1,
-            np.int16 if uniform else None,
-        ).astype(np.float32)
-        cell_starts = runs.searchsorted(index * n_classes)
-        best = (_purity(upper, cell_starts) + _purity(mass - upper, cell_starts)).argmax(axis=0)
-
-        feature[live], threshold[live] = tried[best, index], cuts[best, index]
-        child[live] = starts[-1] + 2 * index
-        cell = 2 * index.repeat(sizes) + above[best.repeat(sizes), np.arange(len(rows))]
-        weighted = np.zeros(counts.shape, np.float32)
-        weighted.ravel()[runs] = mass
-        weighted += _PARENT_ROWS * prior[live]
-        weighted /= weighted.sum(axis=1, keepdims=True)
-        # A cut with nothing on one side must not count the cell's rows a second time.
-        divides = np.bincount(cell, minlength=2 * len(index)).reshape(-1, 2).all(axis=1)
-        prior = np.where(divides[:, None], weighted, prior[live]).repeat(2, axis=0)
+        smoothed = _PARENT_ROWS * prior[live]
+        smoothed.ravel()[level.runs] += level.mass
+        smoothed /= (level.totals + _PARENT_ROWS)[:, None]
+        # A cut with nothing on one side ends the cell, and must not count its rows twice.
+        divided = np.bincount(cell, minlength=2 * len(smoothed)).reshape(-1, 2).min(axis=1) > 0
+        prior = np.where(divided[:, None], smoothed, prior[live]).repeat(2, axis=0)
+        divided = divided.repeat(2)
 
 
-def _cuts_between(first: Array, second: Array, shares: Array, tops: Array, below: Array) -> Array:
-    """Thresholds between two values. Equal ones, as flags have, still give a cut that can divide.
+def _best_cuts(
+    table: Array, tops: Array, rows: Array, level: _Level, tried: Array, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Each cell's feature, from ``tried`` (C, L), and threshold; and which rows lie above it."""
+    flat, offsets = table.ravel(), rows * table.shape[1]
+    draws = rng.random((3, *tried.shape), dtype=np.float32)
+    first, second = flat.take(offsets.take(level.random_rows(draws[:2])) + tried)
+    # Two equal values, as flags have, still give a cut that can divide.
+    beside = first + np.where(first < tops[tried], _CLEARANCE, -_CLEARANCE)
+    cuts = np.where(first == second, beside, first + (second - first) * (0.02 + 0.96 * draws[2]))
+    positions = tried.repeat(level.sizes, axis=1)
+    positions += offsets
+    best = level.best(flat.take(positions, mode="wrap"), cuts)
+    feature, cut = tried[best, level.index], cuts[best, level.index]
 
-    That lies clear of the value itself, so that rounding cannot move a row across it.
-    """
-    between = first + (second - first) * (np.float32(0.02) + np.float32(0.96) * shares)
-    return np.where(
-        first != second, between, np.where(first < tops, first + np.float32(1e-4), below)
-    )
-
-
-def _purity(mass: Array, cell_starts: Array) -> Array:
-    """Each cell's weight times one minus its Gini impurity, from its runs' weights (C, runs)."""
-    total = np.add.reduceat(mass, cell_starts, axis=1)
-    return np.add.reduceat(np.square(mass), cell_starts, axis=1) / (abs(total) + np.float32(1e-4))
+    values = flat.take(offsets + feature.repeat(level.sizes))
+    if len(rows) >= _REFINED_CELL * len(cut):
+        for done, n_cuts in enumerate(_REFINEMENTS):
+            draws = rng.random((2, n_cuts, len(cut)), dtype=np.float32)
+            draws[1, 0] = 0  # the cut so far stays in the running
+            cuts = cut + (values[level.random_rows(draws[0])] - cut) * draws[1] * (0.9 / 5**done)
+            cut = cuts[level.best(values, cuts), level.index]
+    return feature, cut, values > cut.repeat(level.sizes)

@@ -18,6 +18,7 @@ from .growth import Cells, grow
 from .member import JUDGED_ROWS, MOST_COMPONENTS, Labelled, class_covariances
 
 _PARTITIONS = 32
+_MOST_CUTS = 20
 _MOST_ROWS = 5000  # that grow one partition
 _BATCH_ROWS = 10_000  # in all partitions that grow together
 _MOST_COUNTS = 2**22
@@ -92,9 +93,10 @@ def train_histograms(rows: Labelled, sources: Array, rng: np.random.Generator) -
     """``sources`` (D,) are the features' columns, which get equal chances to be cut."""
     n_rows, n_classes = len(rows.codes), len(rows.shares)
     directions = _discriminant_directions(rows)
-    table, weights = _table(rows.features, directions), rows.weights.astype(np.float32)
+    table = _table(rows.features, directions)
+    weights = None if (rows.weights == 1).all() else rows.weights.astype(np.float32)
     choices = _choices(rows, sources, len(directions))
-    n_cuts = int(np.clip(1.5 * table.shape[1], 6, 24))
+    n_cuts = int(np.clip(1.5 * table.shape[1], 6, _MOST_CUTS))
     size = max(min(n_rows // 2, _MOST_ROWS, _MOST_COUNTS // (_PARTITIONS * n_classes)), 1)
     halves = [rng.permutation(n_rows)[: 2 * size] for _ in range(_PARTITIONS // 2)]
     subsets = np.concatenate(halves).reshape(_PARTITIONS, size)

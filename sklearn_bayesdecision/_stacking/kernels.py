@@ -23,6 +23,12 @@ from .regression import curvatures, least_squares, logistic
 _JITTER = 1e-3
 _CONSTANT = 3.0  # large, so that the prior leaves the intercept nearly free
 _MOST_RAMPS = 128
+_PROCESS_WIDTH = 1.0  # in the rows' distances from their centre
+_LINEAR_DEVIATION = 0.05  # of the prior, where the Matern kernel's is 1
+_RAMP_DEVIATION = 0.1
+_PROCESS_PRECISIONS = (0.5, 0.1, 0.02, 0.003)
+_FISHER_PRECISIONS = (1.0, 0.1, 0.01)
+_FISHER_SHRINKAGE = 0.2
 _INDICATOR_SCALE = 4.0  # from an indicator's regression to log odds, near even odds
 
 
@@ -46,7 +52,7 @@ class AdditiveBasis:
 @record("kernel basis")
 @dataclass(frozen=True, eq=False)
 class KernelBasis:
-    """Gaussian kernels of the linear features; or Matern ones and additive terms of the tempered."""
+    """Gaussian kernels of linear features, or Matern kernels and additive terms of tempered."""
 
     projection: Projection
     points: Array  # (m, c)
@@ -123,20 +129,20 @@ class TrainedKernels:
 
 
 def train_process(
-    rows: Labelled, scales: Array, linear: Projection, n_numbers: int
+    rows: Labelled, scales: Array, linear: Projection, n_numbers: int, most_points: int
 ) -> TrainedKernels:
     """``scales`` (D,) are the features' relevance, and the first ``n_numbers`` are not flags."""
     values = rows.features.tempered
     spread = np.sqrt(np.square(scales) @ values[:, :2048].var(axis=1)) + 1e-6
-    projection = Projection.scaling(scales / spread)
-    points = projection(values[:, : int(np.clip(24 * len(values), 96, 256))]).T
-    linear = replace(linear, matrix=linear.matrix * min(0.05, 0.5 / spread))
+    projection = Projection.scaling(scales / (_PROCESS_WIDTH * spread))
+    points = projection(values[:, : min(64 + 24 * len(values), most_points)]).T
+    linear = replace(linear, matrix=linear.matrix * _LINEAR_DEVIATION * min(1, 10 / spread))
     additive = _additive_basis(values[:n_numbers, :2048], scales, linear)
     basis = KernelBasis(projection, points.astype(np.float64), additive)
-    return _train(rows, basis, (0.5, 0.1, 0.02, 0.003))
+    return _train(rows, basis, _PROCESS_PRECISIONS)
 
 
-def train_fisher(rows: Labelled, components: Projection) -> TrainedKernels:
+def train_fisher(rows: Labelled, components: Projection, most_points: int) -> TrainedKernels:
     some = rows.head(max(2048, len(rows.shares)))
     values = components(some.features.linear)
     within, between = class_covariances(values, some)
@@ -144,12 +150,14 @@ def train_fisher(rows: Labelled, components: Projection) -> TrainedKernels:
     # With few rows, whitening within classes would pull each towards its own class's mean.
     covariance = within + between * min(1, (8 * width / n_rows) ** 2)
     whitener = inverse_cholesky(
-        covariance + (0.2 * covariance.trace() / width + 1e-6) * np.eye(width)
+        covariance + (_FISHER_SHRINKAGE * covariance.trace() / width + 1e-6) * np.eye(width)
     )
     spread = np.sqrt(2 * np.trace(whitener @ (within + between) @ whitener.T)) + 1e-6
     projection = components.then(whitener / spread)
-    points = projection(rows.features.linear[:, : int(np.clip(32 * width, 96, 448))]).T
-    return _train(rows, KernelBasis(projection, points.astype(np.float64), None), (1.0, 0.1, 0.01))
+    points = projection(rows.features.linear[:, : min(64 + 32 * width, most_points)]).T
+    return _train(
+        rows, KernelBasis(projection, points.astype(np.float64), None), _FISHER_PRECISIONS
+    )
 
 
 def _additive_basis(values: Array, scales: Array, linear: Projection) -> AdditiveBasis:
@@ -163,7 +171,7 @@ def _additive_basis(values: Array, scales: Array, linear: Projection) -> Additiv
     rising &= rising.cumsum().reshape(rising.shape) <= _MOST_RAMPS
     features, widths = features[rising.nonzero()[0]], widths[rising]
     # As in Brownian motion, a ramp's variance grows with its width.
-    heights = 0.1 * scales[features].clip(max=3) * np.sqrt(widths.clip(max=1)) / widths
+    heights = _RAMP_DEVIATION * scales[features].clip(max=3) * np.sqrt(widths.clip(max=1)) / widths
     columns = knots[:, :-1][rising], knots[:, 1:][rising], heights.astype(np.float32)
     return AdditiveBasis(linear, features, *(own[:, None] for own in columns))
 

@@ -11,7 +11,7 @@ from .._runtime.arrays import Array
 from .features import Features
 
 # Rows whose left-out scores choose the pool's weights.
-JUDGED_ROWS = 4096
+JUDGED_ROWS = 2560
 MOST_COMPONENTS = 96
 
 

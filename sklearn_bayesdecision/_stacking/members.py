@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._data.rows import Rows, Table
+from .._decision.posterior import posterior
 from .._kernel.sample import Observations
 from .._runtime.arrays import Array, ratio
 from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
@@ -21,6 +22,10 @@ from .student import train_student
 
 DEFAULT_NAMES = ("histograms", "gaussian_process", "kernel_fisher", "parzen", "student_t")
 
+_CLARITY = (0.25, 0.7)
+_POINTS = ((128, 288), (96, 384), (2560, 10_000))  # of the process, Fisher and Parzen members
+_SCALE_POWERS = (0.3, 0.5)
+_PARZEN_POWER = 1
 _CURVATURE_ROWS = 50_000
 _THREADED_ROWS = 400  # with fewer, threads only wait for each other
 
@@ -93,10 +98,18 @@ class DefaultMembers:
         tempered = Projection.compressing(features.tempered, scales, rng)
         is_wide = len(scales) > MOST_COMPONENTS
         linear = tempered if is_wide else Projection.scaling(np.ones(len(scales)))
+        # The noisier the labels, the less detail can be learned, and the fewer points it takes.
+        clarity = _clarity(histograms.left_out, rows.head(JUDGED_ROWS))
+        process, fisher, parzen = (int(np.interp(clarity, _CLARITY, own)) for own in _POINTS)
         jobs: list[Callable[[], Trained]] = [
-            partial(train_process, rows, scales, tempered, len(encoder.scaler.varying)),
-            partial(train_fisher, rows, linear),
-            partial(train_parzen, rows, tempered),
+            partial(train_process, rows, scales, tempered, len(encoder.scaler.varying), process),
+            partial(train_fisher, rows, linear, fisher),
+            partial(
+                train_parzen,
+                rows,
+                tempered if is_wide else Projection.scaling(scales**_PARZEN_POWER),
+                parzen,
+            ),
             partial(train_student, rows, linear),
         ]
         if len(rows.codes) < _THREADED_ROWS:
@@ -139,6 +152,13 @@ def _added(first: list[list[Array]], second: list[list[Array]]) -> list[list[Arr
     return [list(map(np.add, mine, theirs)) for mine, theirs in zip(first, second)]
 
 
+def _clarity(left_out: Array, rows: Labelled) -> float:
+    """The share of the labels' variance that these scores (K, n) explain."""
+    errors = posterior(left_out + np.log(rows.shares)[:, None]) - rows.indicators
+    unexplained = np.average(np.square(errors).sum(axis=0), weights=rows.weights)
+    return float(1 - unexplained / (1 - rows.shares @ rows.shares))
+
+
 def _scales(gains: Array, sources: Array, rows: Labelled) -> Array:
     """A factor (D,) for each feature that grows with its column's gain, the more so among many.
 
@@ -150,7 +170,7 @@ def _scales(gains: Array, sources: Array, rows: Labelled) -> Array:
     chance = (1 - rows.shares @ rows.shares) / len(rows.codes)
     of_columns = (of_columns - chance * np.log(n_columns)).clip(0) + chance / np.sqrt(n_columns)
     relative = ratio(of_columns[sources], of_columns[sources].mean())
-    return (relative + 0.05) ** np.interp(np.log(n_columns), np.log([20, 200]), [0.3, 0.5])
+    return (relative + 0.05) ** np.interp(np.log(n_columns), np.log([20, 200]), _SCALE_POWERS)
 
 
 @dataclass(frozen=True)

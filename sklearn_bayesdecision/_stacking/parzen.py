@@ -1,7 +1,7 @@
-"""The Parzen member: an exponential kernel on each row, over features scaled by their relevance.
+"""The Parzen member: a Student-t kernel on each row, over features scaled by their relevance.
 
-It differs from ``KernelDensityBayes`` where a pool needs it to. Its kernel has heavier tails, its
-odds are bounded, and it gives no density, so it needs only float32.
+It differs from ``KernelDensityBayes`` where a pool needs it to. Its kernel has heavy tails, so it
+reaches farther where rows are sparse, and needs no exponential. Its odds are bounded.
 """
 
 from dataclasses import dataclass, replace
@@ -10,67 +10,78 @@ import numpy as np
 
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array
-from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices
+from .._runtime.chunks import CHUNK_VALUES, row_slices
 from .._runtime.lazy import lazy
 from .features import Features
 from .member import JUDGED_ROWS, Labelled, Projection
 
-_MOST_POINTS = 8192
-_TRIAL_ROWS = 400
-_BANDWIDTHS = (0.015, 0.03, 0.06, 0.12, 0.25)  # as shares of the rows' distance from their mean
+_TRIAL_ROWS = 384
+_CORES = (0.01, 0.1)  # as shares of the rows' mean squared distance from their centre
+_MOST_SQUARINGS = 5
 _FLOOR = 0.05  # the prior's weight, where that of the nearest point is 1
 
 
 @record("parzen member")
 @dataclass(frozen=True, eq=False)
 class ParzenMember:
-    """m points in c projected features."""
+    """The kernel ``(core + distance**2) ** -(2**squarings)`` on m points in c features."""
 
     projection: Projection
     points: Array  # (c, m), sorted by class
     weights: Array  # (m,)
     sizes: Array  # (K,) in points
     shares: Array  # (K,)
-    bandwidth: float
+    core: float
+    squarings: int
     floor: float
 
     @lazy
     def _factors(self) -> dict[str, Array]:
-        """Of a row, its squared length and 1 in its squared distances, in either precision."""
+        """Of a row, its squared length and 1 in the kernels' bases, in either precision."""
         points = self.points.astype(np.float64)
-        factors = np.vstack(
-            [-2 * points, np.ones(len(self.weights)), np.square(points).sum(axis=0)]
-        )
+        constants = np.square(points).sum(axis=0) + self.core
+        factors = np.vstack([-2 * points, np.ones_like(constants), constants])
         return {"d": factors, "f": factors.astype(np.float32)}
 
-    def excess_distances(self, values: Array, own: Array | None = None) -> Array:
-        """How much farther (n, m) each point is than the nearest. ``own`` points are left out."""
+    @lazy
+    def _is_weighted(self) -> bool:
+        return bool((self.weights != self.weights[self._starts].repeat(self.sizes)).any())
+
+    @lazy
+    def _starts(self) -> Array:
+        return self.sizes.cumsum() - self.sizes
+
+    def closeness(self, values: Array, own: Array | None = None) -> Array:
+        """The kernels (n, m) before any squaring, over the nearest point's. Not ``own``."""
         terms = np.vstack([values, np.square(values).sum(axis=0), np.ones_like(values[0])])
         out = (terms.T @ self._factors[values.dtype.char]).astype(np.float32, copy=False)
-        np.sqrt(np.maximum(out, np.float32(1e-6), out=out), out=out)
         if own is not None:
             out[np.arange(len(own)), own] = np.inf
-        out -= out.min(axis=1, keepdims=True)
-        return out
+        return np.divide(out.min(axis=1, keepdims=True), out, out=out)
 
-    def ratios(self, excess: Array) -> Array:
-        """Each class's posterior over its prior (K, n). Overwrites ``excess``."""
-        excess *= np.float32(-1 / self.bandwidth)
-        np.exp(np.maximum(excess, np.float32(-40), out=excess), out=excess)
-        excess *= self.weights
-        sums = np.add.reduceat(excess, self.sizes.cumsum() - self.sizes, axis=1).astype(np.float64)
-        return ((sums / self.shares + self.floor) / (sums.sum(axis=1)[:, None] + self.floor)).T
+    def log_ratios(self, kernels: Array) -> Array:
+        """The log of each class's posterior over its prior: shape (K, n)."""
+        if self._is_weighted:
+            sums = np.add.reduceat(kernels * self.weights, self._starts, axis=1)
+        else:
+            sums = np.add.reduceat(kernels, self._starts, axis=1) * self.weights[self._starts]
+        sums = sums.astype(np.float64)
+        return np.log((sums / self.shares + self.floor).T / (sums.sum(axis=1) + self.floor))
 
     def scores(self, features: Features, own: Array | None = None) -> Array:
-        values = self.projection(features.tempered)
+        values, pieces = self.projection(features.tempered), []
+        for rows in row_slices(values.shape[1], max(CHUNK_VALUES // len(self.weights), 32)):
+            kernels = self.closeness(values[:, rows], None if own is None else own[rows])
+            for done in range(self.squarings):
+                _square(kernels, done)
+            pieces.append(self.log_ratios(kernels))
+        return np.hstack(pieces)
 
-        def of_rows(rows: slice) -> Array:
-            return self.ratios(
-                self.excess_distances(values[:, rows], own if own is None else own[rows])
-            )
 
-        pieces = row_slices(values.shape[1], max(CHUNK_VALUES // len(self.weights), 32))
-        return np.log(np.concatenate([of_rows(rows) for rows in pieces], axis=1))
+def _square(kernels: Array, done: int) -> None:
+    if done >= 2:  # arithmetic is slow on numbers near underflow
+        kernels += np.float32(1e-12)
+    np.square(kernels, out=kernels)
 
 
 @dataclass(frozen=True)
@@ -87,23 +98,23 @@ class TrainedParzen:
         return self.member
 
 
-def train_parzen(rows: Labelled, projection: Projection) -> TrainedParzen:
-    kept = rows.head(max(_MOST_POINTS, len(rows.shares)))
+def train_parzen(rows: Labelled, projection: Projection, most_points: int) -> TrainedParzen:
+    kept = rows.head(max(most_points, JUDGED_ROWS, len(rows.shares)))
     values, order = projection(kept.features.tempered), kept.codes.argsort(kind="stable")
     positions, sizes = order.argsort(), np.bincount(kept.codes)
-    weights = kept.weights[order].astype(np.float32)
-    member = ParzenMember(projection, values[:, order], weights, sizes, rows.shares, 1.0, _FLOOR)
+    points = values[:, order], kept.weights[order].astype(np.float32), sizes, rows.shares
+    spread = float(values.var(axis=1).sum()) + 1e-6
 
     trial = rows.head(_TRIAL_ROWS)
-    index = np.arange(len(trial.codes))
-    excess = member.excess_distances(values[:, index], positions[index])
-    radius = float(np.sqrt(values.var(axis=1).sum())) + 1e-6
-    member = max(
-        (replace(member, bandwidth=share * radius) for share in _BANDWIDTHS),
-        key=lambda own: trial.weights @ np.log(own.ratios(excess.copy())[trial.codes, index]),
-    )
-    left_out = map_chunks(
-        lambda piece: member.scores(rows.features.rows(piece), positions[piece]),
-        row_slices(min(len(rows.codes), JUDGED_ROWS), 512),
-    )
-    return TrainedParzen(member, np.concatenate(left_out, axis=1))
+    index, fits = np.arange(len(trial.codes)), np.zeros((len(_CORES), _MOST_SQUARINGS))
+    candidates = [ParzenMember(projection, *points, core * spread, 0, _FLOOR) for core in _CORES]
+    for candidate, fit in zip(candidates, fits):
+        for piece in row_slices(len(index), max(CHUNK_VALUES // len(order), 32)):
+            kernels = candidate.closeness(values[:, piece], positions[piece])
+            own = trial.codes[piece], np.arange(len(kernels))
+            for done in range(_MOST_SQUARINGS):
+                _square(kernels, done)
+                fit[done] += candidate.log_ratios(kernels)[own] @ trial.weights[piece]
+    best, squarings = divmod(int(fits.argmax()), _MOST_SQUARINGS)
+    member = replace(candidates[best], squarings=squarings + 1)
+    return TrainedParzen(member, member.scores(rows.features.rows(slice(JUDGED_ROWS)), positions))

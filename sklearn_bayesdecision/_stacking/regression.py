@@ -13,7 +13,7 @@ from .._decision.posterior import log_posterior, posterior
 from .._runtime.arrays import Array
 from .member import JUDGED_ROWS, Labelled, inverse_cholesky
 
-_TRIAL_ROWS = 1536
+_TRIAL_ROWS = 1280
 _MOST_STEPS = 8
 _LARGEST_MOVE = 8.0  # of a score in one step
 
@@ -81,14 +81,16 @@ def logistic(design: Array, rows: Labelled, precisions: Iterable[float]) -> Solu
     weights, targets = rows.weights.astype(np.float32), rows.indicators
     offsets = np.log(rows.shares)[:, None].astype(np.float32)
     coef = np.zeros((len(targets), len(design)), dtype=np.float32)
-    gram = _gram(design, weights * curvatures(rows.shares[:, None]))
     trial, best = rows.head(_TRIAL_ROWS), None
+    n_trial = len(trial.codes)
+    gram = _gram(design[:, :n_trial], trial.weights * curvatures(rows.shares[:, None]))
+    gram *= len(weights) / n_trial
     for precision in precisions:
         coef, scores = _descend(design, targets, weights, offsets, coef, gram, precision)
         proba = posterior(scores + offsets)
         gram = _gram(design, in_gram := weights * curvatures(proba))
         state = _whitener(gram, precision), scores, (targets - proba) * weights, in_gram
-        left_out = _left_out(design, *state, slice(len(trial.codes)))
+        left_out = _left_out(design, *state, slice(n_trial))
         loss = -(log_posterior(left_out + offsets) * trial.indicators).sum(axis=0) @ trial.weights
         if best is not None and loss > best[0]:
             break
@@ -113,7 +115,7 @@ def _descend(
     gram: Array,
     precision: float,
 ) -> tuple[Array, Array]:
-    """Conjugate gradients from ``coef``, preconditioned by ``gram``: new coefficients and scores."""
+    """Conjugate gradients from ``coef``, preconditioned by ``gram``: the result, and scores."""
     whitener, scores = _whitener(gram, precision), coef @ design
     direction, previous, previous_size = np.zeros_like(coef), np.zeros_like(coef), np.inf
     for _ in range(_MOST_STEPS):

@@ -11,9 +11,10 @@ from sklearn.model_selection import GroupKFold
 from .._data.factorize import factorize
 from .._data.parameters import integer
 from .._data.rows import Rows, Table
+from .._kernel.sample import class_totals
 from .._runtime.arrays import Array
 
-# Each part of a Dask table: the class of every row, the numbers of the rows kept, and those rows.
+# Each part of a Dask table: the class of every row, which rows are kept, and those rows.
 _Parts = list[tuple[Array, Array, Table]]
 
 
@@ -61,7 +62,7 @@ def split_tables(
 
 def _thinned(rows: Rows, most_rows: int) -> tuple[Array, Table, Array]:
     """Every row's class, an even sample of each class, and every row's position in it or -1."""
-    counts = rows.reduce(Table.class_totals, np.add)[0]
+    counts = class_totals(rows)[0]
     steps = np.ceil(counts * rows.n_classes / most_rows).astype(int).clip(1)
     parts: _Parts = rows.reduce(partial(_thin, steps), list.__add__)
     codes, kept, tables = zip(*parts)

@@ -19,6 +19,7 @@ from .tables import (
     is_missing,
     is_pandas,
     stack_columns,
+    without_duplicates,
 )
 
 Categories: TypeAlias = list[Array | None]  # each feature's sorted categories; None if numeric
@@ -68,8 +69,7 @@ def find_categories(X: Any, mask: Array) -> Categories:
     if not mask.any():
         return [None] * len(mask)
     if isinstance(X, SparseRows):
-        matrix = X.matrix.tocsc(copy=True)
-        matrix.sum_duplicates()
+        matrix = without_duplicates(X.matrix.tocsc())
         stored = np.split(matrix.data, matrix.indptr[1:-1])
         columns = [np.append(values, 0) if len(values) < len(X) else values for values in stored]
     else:

@@ -9,6 +9,7 @@ from .._runtime.chunks import CHUNK_VALUES, row_slices
 
 _SAMPLE = 2048
 _SMALL_RANGE = 2**16
+_POLARS_TEXT = "String", "Categorical", "Enum"
 
 
 def code_type(n_values: int) -> np.dtype[Any]:
@@ -18,11 +19,21 @@ def code_type(n_values: int) -> np.dtype[Any]:
 
 def factorize(column: Any) -> tuple[Array, Array]:
     """The distinct values of a 1-D array or Series, in no set order, and each entry's index."""
+    if hasattr(column, "iloc") and column.dtype.name == "category":  # pandas has coded it already
+        used, codes = factorize(column.array.codes)
+        values = np.asarray(column.array.categories)[used[used >= 0]]
+        if len(values) < len(used):  # -1 is the code of a missing value
+            values = np.insert(values.astype(object), used.argmin(), np.nan)
+        return values, codes
     if hasattr(column, "iloc") and not (
         isinstance(column.dtype, np.dtype) and column.dtype != object
     ):
         codes, values = column.factorize(use_na_sentinel=False)
         return np.asarray(values), codes.astype(code_type(len(values)))
+    if hasattr(column, "replace_strict") and str(column.dtype).startswith(_POLARS_TEXT):
+        distinct = column.unique(maintain_order=True)
+        codes = column.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+        return np.asarray(distinct.to_list(), dtype=object), codes.astype(code_type(len(distinct)))
     values = np.asarray(column)
     if values.dtype.kind in "OT":
         return _by_hash(values.tolist())

@@ -15,8 +15,8 @@ from .._runtime.arrays import EPS, Array, refuse_infinity
 from .._runtime.chunks import row_slices
 from .._runtime.lazy import lazy
 
-# An index into the layouts, whose result broadcasts along the rows.
-Layouts: TypeAlias = tuple[Array | slice | None, ...]
+# An index into arrays (c, G) of features and layouts, whose result broadcasts with the values.
+Where: TypeAlias = tuple[Array | slice | int | None, ...]
 
 BLOCK_FEATURES = 64
 # Unequal bins are found through a grid this much finer, unless it would have too many cells.
@@ -49,10 +49,10 @@ class Bins:
         return type(self)(change(self.lower), change(self.width), change(self.number), edges)
 
     def equals(self, other: "Bins") -> bool:
-        return self is other or (
-            np.array_equal(self.number, other.number)
-            and np.array_equal(self.edges(), other.edges(), equal_nan=True)
-        )
+        """Whether both are the same bins of equal width."""
+        pairs = (self.lower, other.lower), (self.width, other.width), (self.number, other.number)
+        are_even = self.unequal_edges is None and other.unequal_edges is None
+        return are_even and (self is other or all(np.array_equal(*pair) for pair in pairs))
 
     @lazy
     def longest(self) -> int:
@@ -88,9 +88,13 @@ class Bins:
     @lazy
     def finders(self) -> list["BinFinder"]:
         """One for each block of features."""
-        grid = min(_GRID_PER_BIN * self.longest, _MAX_GRID_CELLS // max(self.number.size, 1)) + 1
         blocks = row_slices(self.number.shape[1], BLOCK_FEATURES) if self.number.size else []
-        return [BinFinder(self, features, grid) for features in blocks]
+        return [BinFinder(self, features) for features in blocks]
+
+    @lazy
+    def whole_finder(self) -> "BinFinder":
+        """One for all the features."""
+        return BinFinder(self, slice(None))
 
 
 class BinFinder:
@@ -101,7 +105,8 @@ class BinFinder:
     a short search among the cuts in that cell does the rest.
     """
 
-    def __init__(self, bins: Bins, features: slice, grid: int) -> None:
+    def __init__(self, bins: Bins, features: slice) -> None:
+        grid = min(_GRID_PER_BIN * bins.longest, _MAX_GRID_CELLS // bins.number.size) + 1
         self.features, self.missing = features, bins.longest
         bins = bins.map(lambda values: values[:, features])
         self.shape = (*bins.number.shape, self.missing + 2)
@@ -139,19 +144,19 @@ class BinFinder:
         self.cuts, self.start, self.per_unit = cuts.ravel(), start.T, per_unit.T
         self.offsets, self.missing_cell = cell_offsets.T, grid
 
-    def slots(self, values: Array, layouts: Layouts = (slice(0, 1),)) -> Array:
-        """The slots (c, n) of float64 ``values`` (c, n), under one layout or one for each row."""
-        cells = values - self.start[:, *layouts]
-        cells *= self.per_unit[:, *layouts]
+    def slots(self, values: Array, where: Where = np.s_[:, :1]) -> Array:
+        """The slots of float64 ``values``; by default, of a tile (c, n) in shared bins."""
+        cells = values - self.start[where]
+        cells *= self.per_unit[where]
         is_finite = isfinite(cells.sum())
         cells.clip(0.0, self.missing_cell - 1.0, out=cells)
         if self.last is not None:
-            np.minimum(cells, self.last[:, *layouts], out=cells)
+            np.minimum(cells, self.last[where], out=cells)
         if not is_finite:
             refuse_infinity(values)
             np.fmin(cells, self.missing_cell, out=cells)
         slots = cells.astype(np.int32).astype(np.intp)  # twice as fast as in one step
-        slots += self.offsets[:, *layouts]
+        slots += self.offsets[where]
         if self.cuts is None:
             return slots
         return _bisect(self.cuts, _take(self.first_slots, slots), self.window, values)

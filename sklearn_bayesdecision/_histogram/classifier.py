@@ -15,6 +15,7 @@ from .._data.categories import (
 )
 from .._data.parameters import checked_priors, floats, integer, number, option
 from .._data.sample import Sample
+from .._data.sparse import SparseRows
 from .._data.tables import checked_table
 from .._decision.classifier import ProbabilisticClassifier
 from .._decision.discriminant import Discriminant
@@ -26,6 +27,7 @@ from .._runtime.lazy import lazy
 from .counts import Histograms, require_memory_for_bins
 from .layout import BinRequest
 from .smoothing import estimate_densities
+from .sparse import SparseChunks
 from .statistics import HistogramStatistics
 from .summarise import summarise
 
@@ -170,8 +172,9 @@ class HistogramNaiveBayes(ProbabilisticClassifier, StreamingClassifier):
         rule = self._model
         return rule if len(self._statistics.numeric) == self.n_features_in_ else None
 
-    def _read(self, X: Any) -> Array:
-        return self._statistics.encoder(checked_table(self, X, reset=False))
+    def _read(self, X: Any) -> Any:
+        rows: Any = self._statistics.encoder(checked_table(self, X, reset=False))
+        return SparseChunks(rows) if isinstance(rows, SparseRows) else rows
 
     @lazy
     def categories_(self) -> Categories:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +13,8 @@ from .._persistence.saved_form import record
 from .._runtime.arrays import Array, refuse_infinity
 from .._runtime.chunks import row_slices, run_chunks
 from .._runtime.memory import require_memory
-from .bins import BLOCK_FEATURES, Bins, Layouts
+from .bins import BLOCK_FEATURES, Bins, Where
+from .sparse import is_plain_sparse, sparse_counts, sparse_extremes
 
 # A tile and its temporaries stay in cache. A thread takes many tiles at a time.
 TILE_VALUES = 2**16
@@ -33,7 +35,7 @@ class Finder(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
 
-    def slots(self, values: Array, layouts: Layouts = ...) -> Array: ...
+    def slots(self, values: Array, where: Where = ...) -> Array: ...
 
 
 class CategoryFinder:
@@ -44,7 +46,7 @@ class CategoryFinder:
         self.offsets = np.cumsum(sizes + 1) - (sizes + 1)
         self.shape = 1, int((sizes + 1).sum())
 
-    def slots(self, values: Array, layouts: Layouts = ()) -> Array:
+    def slots(self, values: Array, where: Where = ()) -> Array:
         return np.fmin(values, self.sizes[:, None]).astype(np.intp) + self.offsets[:, None]
 
 
@@ -75,10 +77,16 @@ def require_memory_for_bins(n_classes: int, n_features: int, n_bins: int) -> Non
 def count_in_bins(rows: Rows, numeric: Array, bins: Bins) -> Histograms:
     """The histograms of the columns ``numeric``."""
     require_memory_for_bins(rows.n_classes, len(numeric), bins.longest)
-    counts = np.empty((rows.n_classes, len(numeric), bins.longest))
-    for finder, block in zip(bins.finders, _count_slots(rows, bins.finders, numeric)):
-        counts[:, finder.features] = block[..., :-2]
-    return Histograms(bins, counts)
+    count = partial(_count_numbers, bins=bins, numeric=numeric)
+    return Histograms(bins, rows.reduce(count, add))
+
+
+def _count_numbers(table: Table, bins: Bins, numeric: Array) -> Array:
+    if is_plain_sparse(table.X):
+        blocks = [sparse_counts(table, bins.whole_finder, numeric)]
+    else:
+        blocks = _count_table(table, bins.finders, numeric)
+    return np.concatenate([block[..., :-2] for block in blocks], axis=1)
 
 
 def count_categories(rows: Rows, categories: Sequence[Array | None]) -> list[Array | None]:
@@ -86,15 +94,11 @@ def count_categories(rows: Rows, categories: Sequence[Array | None]) -> list[Arr
     counts: list[Array | None] = [None] * len(categories)
     if finders := category_finders(categories):
         require_memory_for_bins(rows.n_classes, 1, sum(finder.shape[1] for finder in finders))
-        for finder, block in zip(finders, _count_slots(rows, finders, np.arange(len(counts)))):
+        count = partial(_count_table, finders=finders, columns=np.arange(len(counts)))
+        for finder, block in zip(finders, rows.reduce(count, lambda a, b: list(map(add, a, b)))):
             for j, start, size in zip(finder.features, finder.offsets, finder.sizes):
                 counts[j] = block[:, start : start + size]
     return counts
-
-
-def _count_slots(rows: Rows, finders: Sequence[Finder], columns: Array) -> list[Array]:
-    count = partial(_count_table, finders=finders, columns=columns)
-    return rows.reduce(count, lambda first, second: list(map(np.add, first, second)))
 
 
 def _count_table(table: Table, finders: Sequence[Finder], columns: Array) -> list[Array]:
@@ -105,7 +109,7 @@ def _count_table(table: Table, finders: Sequence[Finder], columns: Array) -> lis
         finder, counts = finders[block], np.zeros(totals[block].size)
         for values, codes, weights in _tiles(table, rows, columns[finder.features]):
             if finder.shape[0] > 1:
-                slots = finder.slots(values, (codes,))
+                slots = finder.slots(values, np.s_[:, codes])
             else:
                 slots = finder.slots(values)
                 slots += codes * np.intp(counts.size // table.n_classes)
@@ -116,7 +120,7 @@ def _count_table(table: Table, finders: Sequence[Finder], columns: Array) -> lis
                 counts += np.bincount(slots.ravel(), amounts, counts.size)
         return block, counts
 
-    def add(result: tuple[int, Array]) -> None:
+    def collect(result: tuple[int, Array]) -> None:
         totals[result[0]].ravel()[:] += result[1]
 
     tasks = [
@@ -126,13 +130,18 @@ def _count_table(table: Table, finders: Sequence[Finder], columns: Array) -> lis
             len(table.X), max(_TASK_VALUES, 4 * totals[block].size) // len(columns[finder.features])
         )
     ]
-    run_chunks(count, tasks, add)
+    run_chunks(count, tasks, collect)
     return totals
 
 
 def extremes(rows: Rows, numeric: Array, per_class: bool) -> Array:
     """The least and the greatest value (2, G, d) of the columns ``numeric``; NaN if none."""
-    scan = partial(_extremes_by_class if per_class else _extremes, numeric=numeric)
+
+    def scan(table: Table) -> Array:
+        if is_plain_sparse(table.X):
+            return sparse_extremes(table, numeric, per_class)
+        return (_extremes_by_class if per_class else _extremes)(table, numeric)
+
     found = rows.reduce(scan, _widest)
     refuse_infinity(found)
     return found.clip(-LARGEST, LARGEST)
@@ -161,10 +170,10 @@ def _extremes(table: Table, numeric: Array) -> Array:
             values = np.concatenate([*ends, values[whole:]])
         return np.array([np.fmin.reduce(values), np.fmax.reduce(values)], dtype=np.float64)
 
-    def add(own: Array) -> None:
+    def collect(own: Array) -> None:
         found[:] = _widest(found, own)
 
-    run_chunks(scan, row_slices(len(table.X), max(4 * TILE_VALUES // n_features, 64)), add)
+    run_chunks(scan, row_slices(len(table.X), max(4 * TILE_VALUES // n_features, 64)), collect)
     return found[:, None, numeric]
 
 

@@ -17,6 +17,7 @@ from .._runtime.chunks import CHUNK_VALUES, row_slices
 from .._runtime.lazy import lazy
 from .bins import BLOCK_FEATURES, BinFinder, Bins
 from .counts import TILE_VALUES, Finder, category_finders, read_tile
+from .sparse import SparseLookup, is_plain_sparse
 
 # The columns of a block of features, their finder, and a table with a row for each slot. It has
 # a column for each class, or only one if each class has its own slots.
@@ -43,16 +44,18 @@ class HistogramDensities:
         n_features = min(len(self.log_probabilities), BLOCK_FEATURES)
         return max(min(TILE_VALUES // n_features, CHUNK_VALUES // len(self.log_densities)), 64)
 
+    def _table(self, finder: BinFinder) -> Array:
+        own = self.log_densities[:, finder.features]
+        table = np.zeros((len(own), *finder.shape[1:]))
+        table[..., :-2], table[..., -1] = own[..., :-1], own[..., -1]
+        return np.ascontiguousarray(table.reshape(len(own) // finder.shape[0], -1).T)
+
     @lazy
     def _blocks(self) -> list[Block]:
         blocks: list[Block] = []
         numeric = np.flatnonzero([table is None for table in self.log_probabilities])
         for finder in self.bins.finders if self.bins else []:
-            own = self.log_densities[:, finder.features]
-            table = np.zeros((len(own), *finder.shape[1:]))
-            table[..., :-2], table[..., -1] = own[..., :-1], own[..., -1]
-            table = table.reshape(len(own) // finder.shape[0], -1)
-            blocks.append((numeric[finder.features], finder, np.ascontiguousarray(table.T)))
+            blocks.append((numeric[finder.features], finder, self._table(finder)))
         sizes = [None if table is None else table[0] for table in self.log_probabilities]
         for by_code in category_finders(sizes):
             table = np.zeros((by_code.shape[1], len(self.log_densities)))
@@ -73,10 +76,20 @@ class HistogramDensities:
             return None
         return [(columns, finder, t[:, 1:] - t[:, :1]) for columns, finder, t in self._blocks]
 
+    @lazy
+    def _sparse_lookup(self) -> SparseLookup | None:
+        if self.bins is None or len(self.bins.number) > 1 or np.isneginf(self.log_densities).any():
+            return None
+        return SparseLookup(self.bins.whole_finder, self._table(self.bins.whole_finder))
+
     def log_likelihood(self, X: Array) -> Array:
+        if is_plain_sparse(X) and self._sparse_lookup:
+            return self._sparse_lookup(X)
         return _sum_of_blocks(self._blocks, X)
 
     def scores(self, X: Array) -> Array:
+        if is_plain_sparse(X) and self._sparse_lookup:
+            return self._sparse_lookup(X)
         if self._contrasts:
             return np.concatenate([np.zeros((1, len(X))), _sum_of_blocks(self._contrasts, X)])
         scores = self.log_likelihood(X)
@@ -132,7 +145,7 @@ def _terms_by_class(finder: BinFinder, table: Array, values: Array) -> Iterator[
     """The log densities (c, k, n) of ``values`` (c, n) under the own bins of k classes at once."""
     values = values[:, None]
     for classes in row_slices(finder.shape[0], TILE_VALUES // values.size):
-        slots = finder.slots(values, (classes, None))
+        slots = finder.slots(values, np.s_[:, classes, None])
         start, stop = finder.start[:, classes, None], finder.stop[:, classes, None]
         outside = finder.offsets[:, classes, None] + (finder.missing + 1)
         slots = np.where((values < start) | (values > stop), outside, slots)

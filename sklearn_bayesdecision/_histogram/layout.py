@@ -71,12 +71,12 @@ def n_unequal_bins(evidence: Array) -> int:
     return max(int(by_size + 1e-6), 2 * n_classes)
 
 
-def has_no_outliers(counts: Array) -> bool:
-    """Whether counts (d, F) in equal cells between the extremes show those to be in the bulk."""
+def may_have_outliers(counts: Array) -> Array:
+    """Which features (d,) may have extremes beyond the bulk, by counts (d, F) in equal cells."""
     cumulative = counts.cumsum(axis=1)
     first, third = search(cumulative, cumulative[:, -1:] * [0.25 + 1e-9, 0.75 - 1e-9]).T
     farthest = np.maximum(first + 1, counts.shape[1] - third)
-    return bool((_LEAST_REACH * (third - first - 1) >= farthest).all())
+    return _LEAST_REACH * (third - first - 1) < farthest
 
 
 def lay_out(request: BinRequest, sketch: Sketch, weights: Array, evidence: Array) -> Bins:
@@ -87,19 +87,15 @@ def lay_out(request: BinRequest, sketch: Sketch, weights: Array, evidence: Array
     cells = sketch.cells()
     if request.is_fixed:
         return request.over_ranges(np.full(cells.low.shape[:2], request.n_bins))
-    if request.n_bins is not None and request.per_class:
-        return equal_bins(cells.extremes(), request.n_bins)
-    first, median, third = cells.quantiles(0.25 - 1e-9, 0.5 - 1e-9, 0.75 + 1e-9)
-    spread = _spread(cells, median, third - first)
-    if request.ranges is None:
-        reach = max(_LEAST_REACH, (request.n_bins or _MOST_EQUAL_BINS) / (2 * _BINS_PER_IQR))
-        floor, ceiling = first - (reach + 1e-6) * spread, third + (reach + 1e-6) * spread
-        if not request.per_class and len(weights) > 2:
-            _take_in_far_classes(sketch, evidence, floor, ceiling)
-        bounds = cells.extremes(floor, ceiling)
     if request.n_bins is not None:
+        bounds = (
+            cells.extremes() if request.per_class else bulk_of(sketch, evidence, request.n_bins)
+        )
         return equal_bins(bounds, request.n_bins)
-    low, high = bounds if request.ranges is None else request.ranges
+    bounds = (
+        bulk_of(sketch, evidence, _MOST_EQUAL_BINS) if request.ranges is None else request.ranges
+    )
+    (low, high), (*_, spread) = bounds, _quartiles_and_spread(cells)
     # Freedman and Diaconis's width, but no finer than the steps between the values.
     n_rows = evidence[:, None] if request.per_class else len(weights) * rarest_size(evidence)
     step = _least_step(sketch)
@@ -111,6 +107,17 @@ def lay_out(request: BinRequest, sketch: Sketch, weights: Array, evidence: Array
         return request.over_ranges(number)
     bounds = np.where(is_stepped, [low - step / 2, low + step * (wanted + 0.5)], bounds)
     return equal_bins(bounds, np.where(is_stepped, wanted + 1, number).astype(np.int64))
+
+
+def bulk_of(sketch: Sketch, evidence: Array, n_bins: int) -> Array:
+    """The extremes (2, G, d) of the values that are no outliers."""
+    cells = sketch.cells()
+    first, third, spread = _quartiles_and_spread(cells)
+    reach = (max(_LEAST_REACH, n_bins / (2 * _BINS_PER_IQR)) + 1e-6) * spread
+    floor, ceiling = first - reach, third + reach
+    if len(sketch.low) == 1 and len(evidence) > 2:
+        _take_in_far_classes(sketch, evidence, floor, ceiling)
+    return cells.extremes(floor, ceiling)
 
 
 def equal_bins(bounds: Array, n_bins: int | Array) -> Bins:
@@ -131,8 +138,10 @@ def equal_bins(bounds: Array, n_bins: int | Array) -> Bins:
     )
 
 
-def _spread(cells: Cells, median: Array, iqr: Array) -> Array:
-    """The interquartile range or, where one value fills it, the others' median distance."""
+def _quartiles_and_spread(cells: Cells) -> tuple[Array, Array, Array]:
+    """The spread is their distance or, if one value fills that, the others' median distance."""
+    first, median, third = cells.quantiles(0.25 - 1e-9, 0.5 - 1e-9, 0.75 + 1e-9)
+    iqr = third - first
     if (peaked := iqr <= 0).any():
         peak = median[peaked][:, None]
         low, high, mass = cells.low[peaked], cells.high[peaked], cells.mass[peaked]
@@ -141,7 +150,7 @@ def _spread(cells: Cells, median: Array, iqr: Array) -> Array:
         distances = pick(distances, order)
         others = Cells(distances, distances, pick(mass[None], order) * (distances > 0))
         iqr[peaked] = others.quantiles(0.5 + 1e-9)[0, 0]
-    return iqr
+    return first, third, iqr
 
 
 def _take_in_far_classes(sketch: Sketch, evidence: Array, floor: Array, ceiling: Array) -> None:

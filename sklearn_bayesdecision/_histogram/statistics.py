@@ -140,7 +140,7 @@ class HistogramStatistics:
             if first.sketch is None or second.sketch is None:
                 return replace(totals, exact=exact)
         sketch = first._as_sketch().merge(second._as_sketch(), totals.weight)
-        return replace(totals, sketch=sketch)
+        return replace(totals, sketch=replace(sketch, n_rows=float(totals.count.sum())))
 
     def merge_all_but_numeric(self, other: Self) -> Self:
         categories = merge_categories(self.categories, other.categories)

@@ -10,14 +10,14 @@ from .._data.rows import Rows, Table
 from .._runtime.arrays import Array, ratio
 from .bins import Bins, pick
 from .counts import Histograms, count_categories, count_in_bins, extremes, require_memory_for_bins
-from .layout import BinRequest, equal_bins, has_no_outliers, lay_out, n_unequal_bins
+from .layout import BinRequest, bulk_of, equal_bins, lay_out, may_have_outliers, n_unequal_bins
 from .sample import RowSample, sample_rows
 from .sampled_cells import sampled_cells
 from .sketch import Sketch, balancing, bins_around, cells_for
 from .statistics import FEW_VALUES, HistogramStatistics
 
 # A batch is counted in the cells of the earlier rows if both are large, the stream has not
-# outgrown the rows that laid the cells out, and no quantile has moved by much.
+# outgrown a sample that laid the cells out, and no quantile has moved by much.
 _LARGE_BATCH = 2048
 _MOST_GROWTH = 8
 _MOST_DRIFT = 0.05
@@ -38,8 +38,10 @@ def summarise(
     require_memory_for_bins(rows.n_classes, len(numeric), request.n_bins or 1)
     sample = None
     if request.counts_distinct_rows:
-        sample = sample_rows(rows, categories)
-        batch = replace(batch, hashes=sample.hashes)
+        # Most later batches are counted in the earlier cells, and need no rows of their own.
+        known = earlier.hashes if earlier and rows.n_rows >= _LARGE_BATCH else None
+        sample = sample_rows(rows, categories, known)
+        batch, sample = replace(batch, hashes=sample.hashes), None if known else sample
     if len(numeric) and request.is_fixed:
         shape = rows.n_classes if request.per_class else 1, len(numeric)
         bins = request.over_ranges(np.full(shape, request.n_bins))
@@ -67,23 +69,46 @@ def _in_equal_bins(
     rows: Rows, batch: HistogramStatistics, request: BinRequest, bounds: Array
 ) -> HistogramStatistics:
     """With exact counts in a given number of bins, and a sketch."""
-    # Unless there are outliers, the bins span the extremes, and their parts make the sketch.
     n_bins, numeric = request.n_bins or 1, batch.numeric
-    bins = equal_bins(bounds, n_bins)
     n_cells = min(cells_for(rows.n_classes, len(numeric)), rows.n_rows // rows.n_classes)
     parts = max(n_cells // n_bins, 1 if request.per_class else -(-_CELLS_TO_SEE_OUTLIERS // n_bins))
-    fine = count_in_bins(rows, numeric, Bins(bins.lower, bins.width / parts, bins.number * parts))
-    counts = fine.counts
-    if parts > 1:
-        counts = counts.reshape(*counts.shape[:2], -1, min(parts, counts.shape[2]))
-        counts = np.einsum("kjbp->kjb", counts)
-    exact = Histograms(bins, counts)
-    if request.per_class or has_no_outliers(fine.counts.sum(axis=0)[bins.number[0] == n_bins]):
-        return replace(batch, exact=exact, sketch=Sketch.of(fine, rows.n_rows, bounds))
-    sketch = _sampled_sketch(rows, batch, numeric, bounds, None)
-    if not bins.equals(bulk := lay_out(request, sketch, batch.weight, batch.frequencies())):
-        exact = count_in_bins(rows, numeric, bulk)
-    return replace(batch, exact=exact, sketch=sketch)
+
+    def in_parts(bins: Bins) -> Bins:
+        return Bins(bins.lower, bins.width / parts, bins.number * parts)
+
+    # The parts of the bins make the sketch. Unless there are outliers, they span the extremes.
+    bins = equal_bins(bounds, n_bins)
+    counts = count_in_bins(rows, numeric, in_parts(bins)).counts
+    doubtful = np.flatnonzero(may_have_outliers(counts.sum(axis=0)) & (bins.number[0] > 1))
+    if len(doubtful) and not request.per_class:
+        bulk = bounds.copy()
+        bulk[..., doubtful] = _bulk(rows, batch, numeric[doubtful], bounds[..., doubtful], n_bins)
+        if len(moved := doubtful[(bulk != bounds)[..., doubtful].any(axis=(0, 1))]):
+            bins = equal_bins(bulk, n_bins)
+            again = count_in_bins(rows, numeric[moved], in_parts(bins).map(lambda v: v[:, moved]))
+            counts[:, moved] = 0.0
+            counts[:, moved, : again.counts.shape[2]] = again.counts
+            counts = counts[..., : in_parts(bins).longest]
+    sketch = Sketch.of(Histograms(in_parts(bins), counts), rows.n_rows, bounds)
+    counts = np.einsum("kjbp->kjb", counts.reshape(*counts.shape[:2], bins.longest, -1))
+    return replace(batch, exact=Histograms(bins, counts), sketch=sketch)
+
+
+def _bulk(
+    rows: Rows, batch: HistogramStatistics, columns: Array, bounds: Array, n_bins: int
+) -> Array:
+    """The ``bounds`` (2, 1, c) of these columns without their outliers, as a sample shows them."""
+    sample = sample_rows(rows, batch.categories)
+    low, high = sampled_cells(
+        sample, columns, bounds, cells_for(rows.n_classes, len(batch.numeric))
+    )
+    sizes = np.bincount(sample.codes, minlength=rows.n_classes)
+    weights = ratio(batch.weight / batch.weight.sum(), sizes)[sample.codes]
+    table = Table(sample.rows, sample.codes, weights, rows.n_classes)
+    fine = count_in_bins(table, columns, bins_around(low, high))
+    # The cells of the extremes must not be empty, though the sample may lack those rows.
+    sketch = Sketch(fine.bins, fine.counts + 1e-15 * (low < np.inf), low, high, len(weights))
+    return bulk_of(sketch, batch.frequencies(), n_bins)
 
 
 def _first_sketch(
@@ -124,7 +149,10 @@ def _in_earlier_cells(
     if (
         sketch is None
         or min(rows.n_rows, sketch.n_rows) < _LARGE_BATCH
-        or rows.n_rows + earlier.count.sum() > _MOST_GROWTH * sketch.n_rows
+        or (
+            sketch.bins.unequal_edges is not None
+            and earlier.count.sum() > _MOST_GROWTH * sketch.n_rows
+        )
         or (batch.count > _MOST_GROWTH * np.maximum(earlier.count, 1)).any()
         or not np.array_equal(batch.numeric, earlier.numeric)
         or not sketch.bins.number.all()

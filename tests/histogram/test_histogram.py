@@ -181,9 +181,21 @@ each_option = pytest.mark.parametrize(
 @pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
 def test_sparse_rows_give_the_dense_answer(model, form):
     X, y = blobs(200, 70)
-    X = with_holes(X.round(1) * (X > 0.5), 0.01)
-    expected = clone(model).fit(X, y).predict_proba(X)
-    assert_allclose(clone(model).fit(form(X), y).predict_proba(form(X)), expected, atol=1e-12)
+    X, weights = with_holes(X.round(1) * (X > 0.5), 0.01), np.arange(200) % 5 / 7
+    X[:, 3], X[:, 4] = 0, X[:, 4] - 9
+    dense, fitted = (clone(model).fit(rows, y, weights) for rows in (X, form(X)))
+    assert_allclose(fitted.predict_proba(form(X)), dense.predict_proba(X), atol=1e-12)
+    assert_allclose(fitted.class_log_likelihood(form(X)), dense.class_log_likelihood(X))
+    assert_allclose(fitted.explain(form(X)), dense.explain(X), atol=1e-12)
+
+
+def test_values_stored_twice_are_added():
+    X = sparse.csr_array(([1.0, 2, 3, 1, 1], [0, 0, 0, 0, 1], [0, 2, 3, 4, 5]))
+    found = HistogramNaiveBayes().fit(X, [0, 0, 1, 1]).predict_proba(X)
+    assert X.nnz == 5
+    assert_allclose(
+        found, HistogramNaiveBayes().fit(X.toarray(), [0, 0, 1, 1]).predict_proba(X.toarray())
+    )
 
 
 def test_sparse_chunks_of_a_dask_array():

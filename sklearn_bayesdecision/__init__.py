@@ -8,11 +8,11 @@ from ._decision.neighbors import mean_distance_tiebreak
 from ._gaussian.classifier import GaussianBayes
 from ._gaussian.search import GaussianBayesCV
 from ._histogram.classifier import HistogramNaiveBayes
+from ._image.block_segmenter import BlockSegmenter
 from ._image.dct import ZigZagDCT
 from ._image.dominant import DominantCoefficient
 from ._image.patches import PatchExtractor
 from ._image.pixel_scorer import PixelScorer, pixel_scorer
-from ._image.segmenter import BlockSegmenter
 from ._linear.classifier import LeastSquaresLinearClassifier
 from ._linear.gradient_descent import GradientDescentRegressor
 from ._mixture.classifier import GaussianMixtureBayes

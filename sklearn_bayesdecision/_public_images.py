@@ -1,3 +1,7 @@
 """More public names."""
 
-__all__: list[str] = []
+from ._image.bayes_segmenter import BayesSegmenter
+from ._image.multiscale import MultiscaleFeatures
+from ._image.report import AccuracyReport
+
+__all__ = ["AccuracyReport", "BayesSegmenter", "MultiscaleFeatures"]

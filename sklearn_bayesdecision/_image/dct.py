@@ -72,6 +72,16 @@ class ZigZagDCT(StatelessTransformer):
     order : {"C", "F"}, default="C"
         Whether the blocks were flattened by rows or by columns.
 
+    See Also
+    --------
+    PatchExtractor : Cuts images into the blocks.
+    DominantCoefficient : Reduces a block's coefficients to one index.
+
+    References
+    ----------
+    .. [1] G. K. Wallace, "The JPEG still picture compression standard", Communications of the
+       ACM 34(4), 1991.
+
     Examples
     --------
     >>> from sklearn_bayesdecision import ZigZagDCT

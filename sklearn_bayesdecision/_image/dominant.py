@@ -25,6 +25,11 @@ class DominantCoefficient(StatelessTransformer):
     rank : int, default=2
         The default passes over a DCT block's mean, which is nearly always its largest entry.
 
+    See Also
+    --------
+    ZigZagDCT : Makes the coefficients.
+    HistogramNaiveBayes : Classifies by the index.
+
     Examples
     --------
     >>> from sklearn_bayesdecision import DominantCoefficient

@@ -60,8 +60,11 @@ class FusedScorer(ABC):
     def _score(self, blocks: Array) -> Array:
         """From blocks (rows, D, columns) to scores (G, rows, columns)."""
 
-    def __call__(self, centred: Array) -> Array:
-        """From pixels (bands, H, W), less ``levels``, to their whole blocks' scores (K, n)."""
+    def __call__(self, pixels: Array) -> Array | None:
+        """From pixels (bands, H, W) to their whole blocks' scores (K, n); None if too large."""
+        centred = pixels - self.levels
+        if not max(centred.max(), -centred.min()) < self.max_peak:
+            return None
         (height, width), (n_bands, n_rows, n_columns) = self._patch_size, centred.shape
         unfolded = np.empty((n_rows, self._n_ones + n_bands * width, n_columns - width + 1))
         unfolded[:, : self._n_ones] = 1.0

@@ -2,16 +2,54 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._data.tables import NUMERIC, is_dask, refuse_dask
 from .._runtime.arrays import Array
 
-# Floats beyond this size are not on the scale [0, 1].
-_UNIT_SCALE = 2.0
-_COLOUR_HINT = " If an image has colour or bands, say where with channel_axis."
+COLOUR_HINT = " If an image has colour or bands, say where with channel_axis."
+
+Window: TypeAlias = tuple[slice, ...]
+
+
+@dataclass(frozen=True)
+class StoredView:
+    """One image of a Zarr or HDF5 array, which is read or written only a window at a time."""
+
+    array: Any
+    index: tuple[int, ...] = ()  # its place in a stack
+    channel_axis: int | None = None  # shown last; one past the last axis adds a single band
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shape = list(self.array.shape[len(self.index) :])
+        if self.channel_axis is not None:
+            shape.append(shape.pop(self.channel_axis) if self.channel_axis < len(shape) else 1)
+        return tuple(shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.array.dtype)
+
+    def __getitem__(self, window: Window) -> Array:
+        axis = self.channel_axis
+        if axis is None or axis == len(self.array.shape) - len(self.index):
+            values = np.asarray(self.array[*self.index, *window])
+            return values if axis is None else values[..., None]
+        values = self.array[*self.index, *window[:axis], slice(None), *window[axis:]]
+        return np.moveaxis(np.asarray(values), axis, -1)
+
+    def __setitem__(self, window: Window, values: Array) -> None:
+        self.array[*self.index, *window] = values
+
+
+Image: TypeAlias = Array | StoredView
 
 
 @dataclass(frozen=True)
@@ -28,75 +66,92 @@ class Batch:
         return np.stack(results) if self.form == "stack" else results
 
 
-def read_batch(data: Any, ndim: int, name: str) -> Batch:
-    """Split ``data`` into arrays of ``ndim`` dimensions, without loading maps or Dask arrays."""
+def read_batch(data: Any, ndim: int, name: str, hint: str = "") -> Batch:
+    """Split ``data`` into arrays of ``ndim`` dimensions, loading none that is on disk or lazy."""
     is_ragged = isinstance(data, np.ndarray) and data.dtype.kind == "O" and data.ndim == 1
     if (is_ragged or isinstance(data, list | tuple)) and len(data) and np.ndim(data[0]) >= ndim:
-        batch = Batch([_array(item) for item in data], "list")
+        batch = Batch([as_sliceable(item) for item in data], "list")
+    elif (array := as_sliceable(data)).ndim == ndim + 1 and array.shape[0]:
+        batch = Batch(unstacked(array), "stack")
     else:
-        array = _array(data)
-        is_stack = array.ndim == ndim + 1 and len(array)
-        batch = Batch(list(array), "stack") if is_stack else Batch([array], "single")
+        batch = Batch([array], "single")
     for item in batch.items:
         if item.ndim != ndim:
-            hint = _COLOUR_HINT if name == "images" and ndim == 2 else ""
-            hint = " With channel_axis, an image has 3." if ndim == 3 else hint
             raise ValueError(
                 f"The {name} must have {ndim} dimensions each; got shape {item.shape}.{hint}"
             )
     return batch
 
 
-def _array(item: Any) -> Any:
-    return item if is_dask(item) or np.ma.is_masked(item) else np.asarray(item)
+def as_sliceable(item: Any) -> Any:
+    """A numpy array, unless making one would load a Dask, Zarr or HDF5 array or drop a mask."""
+    if is_dask(item) or isinstance(item, StoredView) or np.ma.is_masked(item):
+        return item
+    is_stored = hasattr(item, "chunks") and hasattr(item, "attrs") and not hasattr(item, "dims")
+    return StoredView(item) if is_stored else np.asarray(item)
+
+
+def unstacked(stack: Any) -> list[Any]:
+    if isinstance(stack, StoredView):
+        return [StoredView(stack.array, (i,)) for i in range(stack.shape[0])]
+    return list(stack)
 
 
 def read_images(
-    images: Any, channel_axis: Any, patch_size: tuple[int, int] | None, lazy: bool = False
+    images: Any,
+    channel_axis: Any,
+    patch_size: tuple[int, int] | None = None,
+    *,
+    ndim: int = 2,
+    lazy: bool = False,
 ) -> Batch:
-    """Views of shape (H, W, bands), each at least as large as ``patch_size``."""
-    if channel_axis is not None and not (
-        isinstance(channel_axis, Integral) and -3 <= int(channel_axis) < 3
-    ):
+    """Views with ``ndim`` axes and then the bands, each at least as large as ``patch_size``."""
+    if channel_axis is None:
+        batch = read_batch(images, ndim, "images", COLOUR_HINT)
+    elif isinstance(channel_axis, Integral) and -ndim - 1 <= int(channel_axis) <= ndim:
+        batch = read_batch(images, ndim + 1, "images", " With channel_axis, one holds the bands.")
+    else:
         raise ValueError(
-            f"channel_axis must be None or an axis of one image, -3 to 2; got {channel_axis!r}."
+            f"channel_axis must be None or an axis of one image, {-ndim - 1} to {ndim}; "
+            f"got {channel_axis!r}."
         )
-    batch = read_batch(images, 2 if channel_axis is None else 3, "images")
     views = []
     for image in batch.items:
         if not lazy:
             refuse_dask(image, "This method")
         if image.dtype.kind not in NUMERIC:
             raise ValueError(f"Images must hold real numbers, not {image.dtype}.")
-        view = image[:, :, None] if channel_axis is None else np.moveaxis(image, channel_axis, -1)
-        if not view.size or (patch_size and (np.less(view.shape[:2], patch_size)).any()):
-            hint = _COLOUR_HINT if batch.form == "stack" and channel_axis is None else ""
+        view = _bands_last(image, channel_axis, ndim)
+        if not all(view.shape):
+            raise ValueError(f"An image of shape {image.shape} is empty.")
+        if patch_size and np.less(view.shape[:2], patch_size).any():
+            hint = COLOUR_HINT if batch.form == "stack" and channel_axis is None else ""
             raise ValueError(
                 f"An image of shape {view.shape[:2]} is smaller than the patch, {patch_size}.{hint}"
             )
         views.append(view)
-    if len(bands := {view.shape[2] for view in views}) > 1:
+    if len(bands := {view.shape[-1] for view in views}) > 1:
         raise ValueError(f"The images have different numbers of bands: {sorted(bands)}.")
     return Batch(views, batch.form)
 
 
-def read_masks(masks: Any, images: Batch) -> list[Array]:
-    """One 2-D array of labels for each image."""
-    items = read_batch(masks, 2, "masks").items
-    shapes = [[item.shape[:2] for item in group] for group in (items, images.items)]
-    if shapes[0] != shapes[1]:
-        described = [
-            f"{len(group)} of shape {' or '.join(map(str, dict.fromkeys(group)))}"
-            for group in shapes
-        ]
-        hint = _COLOUR_HINT if images.form == "stack" else ""
-        raise ValueError(
-            "Each image needs a mask of its own shape. "
-            f"Masks: {described[0]}; images: {described[1]}.{hint}"
-        )
-    for item in items:
-        refuse_dask(item, "This method")
-    return items
+def _bands_last(image: Any, channel_axis: int | None, ndim: int) -> Any:
+    if isinstance(image, StoredView):
+        axis = ndim if channel_axis is None else channel_axis % (ndim + 1)
+        return StoredView(image.array, image.index, axis)
+    return image[..., None] if channel_axis is None else np.moveaxis(image, channel_axis, -1)
+
+
+def refuse_colour_as_stack(batch: Batch, channel_axis: int | None) -> None:
+    """Nobody segments a stack of images that are up to four pixels wide."""
+    if batch.form == "stack" and channel_axis is None:
+        shape = (len(batch.items), *batch.items[0].shape[:-1])
+        if shape[-1] <= 4 < min(shape[:-1]):
+            raise ValueError(
+                f"An array of shape {shape} would be read as a stack of {shape[0]} narrow images. "
+                "If it is one image in colour, set channel_axis=-1, and give it a mask of one "
+                "label for each pixel."
+            )
 
 
 def pair(name: str, value: Any, wildcard: bool = False) -> tuple[int, int]:
@@ -113,50 +168,3 @@ def valid_sizes(sizes: Any, length: int, wildcard: bool) -> bool:
     if not all(isinstance(size, Integral) and not isinstance(size, bool) for size in sizes):
         return False
     return all(size >= 1 or size == -1 for size in sizes) and list(sizes).count(-1) <= wildcard
-
-
-def divisor(dtype: Any, rescale: bool) -> float:
-    """What pixels are divided by, as in MATLAB's ``im2double``."""
-    is_scaled = rescale and dtype.kind == "u" and dtype.itemsize <= 2
-    return float(np.iinfo(dtype).max) if is_scaled else 1.0
-
-
-def scale_of(dtype: Any, rescale: bool, peak: float) -> str:
-    """A name for the scale of pixels whose largest magnitude, before rescaling, is ``peak``."""
-    if divisor(dtype, rescale) == 1:
-        return "raw" if peak > _UNIT_SCALE else "small"  # which may pass for rescaled
-    if dtype.itemsize == 1:
-        return "uint8"
-    return "uint8 as uint16" if 0 < peak < 256 else "uint16"
-
-
-def refuse_mixed_scales(scales: set[str]) -> None:
-    partly_rescaled = "raw" in scales and scales - {"raw", "small"}
-    if partly_rescaled or (scales >= {"uint8", "uint8 as uint16"} and "uint16" not in scales):
-        raise ValueError(
-            "The images are on different scales: uint8 pixels are divided by 255 and uint16 ones "
-            "by 65535, while those of other dtypes are taken as they are. Use one dtype for "
-            "fitting and predicting, or set rescale=False."
-        )
-
-
-def peak_of(pixels: Array) -> float:
-    """The largest magnitude, NaN aside. Infinity is an error."""
-    peak = max(float(np.fmax.reduce(pixels, axis=None)), -float(np.fmin.reduce(pixels, axis=None)))
-    if peak == np.inf:
-        raise ValueError("An image contains infinity. Use NaN for a pixel that has no value.")
-    return peak
-
-
-def has_data(raw: Array, nodata: float | None) -> Array | None:
-    """Of pixels (H, W, bands), those with data; None if all have."""
-    values, holes = np.asarray(raw), np.zeros(raw.shape[:2], dtype=bool)
-    if np.ma.is_masked(raw):
-        holes |= np.ma.getmaskarray(raw).any(axis=2)
-    if values.dtype.kind == "f" and np.isnan(values.max()):
-        holes |= np.isnan(values).any(axis=2)
-    if nodata is not None:
-        marker = values.dtype.type(nodata) if values.dtype.kind == "f" else nodata
-        # In 8 bits every value is an ordinary colour in some band, so all bands must agree.
-        holes |= (np.all if values.dtype.itemsize == 1 else np.any)(values == marker, axis=2)
-    return ~holes if holes.any() else None

@@ -13,16 +13,8 @@ from .._runtime.arrays import Array
 from .._runtime.chunks import CHUNK_VALUES, row_slices, run_chunks
 from .._runtime.memory import require_memory
 from .blocks import block_view, margins
-from .images import (
-    divisor,
-    pair,
-    peak_of,
-    read_batch,
-    read_images,
-    refuse_mixed_scales,
-    scale_of,
-    valid_sizes,
-)
+from .images import pair, read_batch, read_images, valid_sizes
+from .levels import divisor, peak_of, refuse_mixed_scales, scale_of
 from .stateless import StatelessTransformer
 
 _PADDINGS = (
@@ -57,6 +49,11 @@ class PatchExtractor(StatelessTransformer):
     image_shape : tuple of int, optional
         If given, ``X`` is a table of images of this shape, flattened by rows and taken as they
         are. Each output row is then one image's blocks, end to end. One entry may be -1.
+
+    See Also
+    --------
+    BlockSegmenter : Classifies every block of an image without making this table.
+    ZigZagDCT : Transforms the blocks.
 
     Examples
     --------
@@ -109,7 +106,7 @@ class PatchExtractor(StatelessTransformer):
         size = self._geometry()[0]
         least = None if self.padding else size
         if self.image_shape is None:
-            return [image[None] for image in read_images(X, self.channel_axis, least).items]
+            return [image[:, :][None] for image in read_images(X, self.channel_axis, least).items]
         table = read_table(self, X, reset=reset)
         stack = table.reshape(len(table), *self._image_shape(table.shape[1]))
         read_images(stack[0], self.channel_axis, least)
@@ -209,7 +206,7 @@ class PatchExtractor(StatelessTransformer):
             for n_blocks, step, (before, _) in zip(self._grid(mask.shape), stride, margins(size)):
                 corners = np.arange(n_blocks) * step - (before if self.padding else 0)
                 positions.append((corners + (before if centred else 0)).clip(0))
-            labels.append(mask[np.ix_(*positions)].ravel())
+            labels.append(mask[:, :][np.ix_(*positions)].ravel())
         return np.concatenate(labels)
 
     def grid_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:

@@ -1,7 +1,10 @@
 """Any metric as a scorer of segmenters."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from .._base import through_front
 from .._data.labels import class_index
@@ -10,13 +13,13 @@ from .._persistence.saved_form import Picklable
 
 
 def pixel_scorer(
-    metric: Callable[..., float],
+    metric: Callable[..., Any],
     *,
     response_method: str = "predict",
     greater_is_better: bool = True,
     **kwargs: Any,
 ) -> "PixelScorer":
-    """Make a scorer for :class:`BlockSegmenter` from a metric on labels.
+    """Make a scorer for a segmenter from a metric on labels.
 
     The metric sees the pixels of all the images together, less those without a label or data.
 
@@ -34,7 +37,13 @@ def pixel_scorer(
     Returns
     -------
     callable
-        ``scorer(segmenter, images, masks)``.
+        ``scorer(segmenter, images, masks)``. It gives whatever the metric does: a number, or such
+        as a confusion matrix.
+
+    See Also
+    --------
+    BayesSegmenter.labelled_pixels : The pixels that the metric sees.
+    BayesSegmenter.accuracy_report : The confusion matrix and each class's figures at once.
 
     Examples
     --------
@@ -55,14 +64,17 @@ class PixelScorer(Picklable):
     """The scorer that :func:`pixel_scorer` makes."""
 
     def __init__(
-        self, metric: Callable[..., float], method: str, sign: int, kwargs: dict[str, Any]
+        self, metric: Callable[..., Any], method: str, sign: int, kwargs: dict[str, Any]
     ) -> None:
         self.metric, self.method, self.sign, self.kwargs = metric, method, sign, kwargs
 
-    def __call__(self, segmenter: Any, images: Any, masks: Any) -> float:
+    def __call__(self, segmenter: Any, images: Any, masks: Any) -> Any:
         segmenter, images = through_front(segmenter, images)
-        truth, result = segmenter._scored_pixels(images, masks, self.method)
+        truth, result = segmenter.labelled_pixels(images, masks, self.method)
         if self.method != "predict" and len(classes := segmenter.classes_) == 2:
             k = class_index(self.kwargs.get("pos_label", classes[1]), classes, "pos_label")
             result = result[:, k] if result.ndim == 2 else result * (2 * k - 1)
-        return self.sign * float(self.metric(truth, result, **self.kwargs))
+        value = self.metric(truth, result, **self.kwargs)
+        if isinstance(value, Real):
+            return self.sign * float(value)
+        return value if self.sign > 0 else -np.asarray(value)

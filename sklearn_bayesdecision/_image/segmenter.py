@@ -1,338 +1,270 @@
-"""The estimator that pairs an image's blocks with a mask's labels."""
+"""What the two segmenters share: from images to maps, and from maps to scores."""
 
+import warnings
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from numbers import Real
-from typing import Any, ClassVar, Self
+from functools import partial
+from itertools import product
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.frozen import FrozenEstimator
+from sklearn.base import MetaEstimatorMixin
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Estimator, atomic, fitted_priors, steps_of
-from .._data.labels import read_labels, require_two_classes, with_extra_label
-from .._data.parameters import flag, integer, number, option
+from .._base import Estimator, steps_of
+from .._data.labels import with_extra_label
+from .._data.parameters import number, option
 from .._data.tables import is_dask
 from .._decision.costs import cost_matrix
 from .._decision.minimum_risk import MinimumRiskClassifier
-from .._gaussian.classifier import GaussianBayes
 from .._runtime.arrays import Array
-from .._runtime.chunks import with_blas_limit
-from .images import Batch, has_data, pair, read_images, read_masks, refuse_mixed_scales
-from .painter import Painter
-from .scoring import GAUSSIAN_MODELS, BlockScorer, refuse_mismatched_dct
-from .smoothing import Smoother, default_sigma
-from .tiles import TileReader
-from .training import BlockSampler, is_labelled
+from .images import Batch, Image, StoredView, Window, read_images, refuse_colour_as_stack
+from .levels import Levels, TrainingRange, divisor, pixels_with_data, robust_levels, sample_grid
+from .masks import check_known_labels, read_masks
+from .nodata import check_nodata, describe_empty_bands
+from .output import Progress, allocate, targets
+from .predictor import TiledPredictor
+from .report import AccuracyReport
+from .tiles import Source
+
+METHODS = "predict", "predict_proba", "decision_function"
+# With out=, the bar shows unasked once a prediction has taken this many seconds.
+_PATIENCE = 3.0
 
 
-def _has_posteriors(segmenter: Any) -> bool:
-    return segmenter.estimator is None or hasattr(segmenter.estimator, "predict_proba")
+def has_threshold(estimator: Any) -> bool:
+    """Whether a classifier's labels are not those of its highest posteriors."""
+    return isinstance(
+        steps_of(estimator)[-1], FixedThresholdClassifier | TunedThresholdClassifierCV
+    )
 
 
-class BlockSegmenter(MetaEstimatorMixin, Estimator):
-    """Label every pixel of an image by classifying the block around it.
+class Segmenter(MetaEstimatorMixin, Estimator, metaclass=ABCMeta):
+    """An estimator that labels every pixel. A subclass trains it, and makes its predictor."""
 
-    Images are one array, a stack, or a list of arrays of any sizes; results come back in the same
-    form. Work goes tile by tile, so images may be memory maps or, to predict, Dask arrays.
-    ``smoothing``, ``costs``, ``unlabeled``, ``nodata`` and ``min_typicality`` may be changed with
-    no refit.
+    _saved: ClassVar = {"range": "_range"}
+    _range: TrainingRange | None = None
 
-    Parameters
-    ----------
-    estimator : classifier, optional
-        Any classifier or pipeline over block rows; by default ``GaussianBayes()``. This package's
-        Gaussian, mixture and linear models, alone or behind :class:`ZigZagDCT`, are fastest.
-    patch_size : int or (int, int), default=(8, 8)
-    order : {"C", "F"}, default="C"
-        Whether a block is flattened by rows or by columns. Bands follow one another.
-    channel_axis : int, optional
-        The axis of each image that holds its bands. Without it, a 3-D array is a stack.
-    rescale : bool, default=True
-        Whether ``uint8`` and ``uint16`` images are scaled to [0, 1].
-    smoothing : "auto" or float, default="auto"
-        The reach of the pooling between neighbours: a standard deviation, in pixels. ``"auto"``
-        is 3/4 of the patch, and 0 for a 1x1 patch. At 0, each pixel gets exactly the estimator's
-        answer for the block centred on it.
-    costs : array-like of shape (n_classes, n_classes) or mapping, optional
-        ``costs[true, decided]``, applied by ``predict`` after smoothing.
-    unlabeled : label, optional
-        The mask value that is no class. It is also the prediction for pixels that have no data,
-        or that no class explains.
-    nodata : float, optional
-        Marks a pixel without data, as NaN does: in any band or, in 8-bit images, in all bands.
-    min_typicality : float in [0, 1], optional
-        With a Gaussian model, blocks less typical than this of every class are ``unlabeled``.
-    max_patches : int or None, default=100_000
-        The most blocks to train on. They are drawn at random, with a reserve for rare classes.
-    random_state : int or RandomState, default=0
-    verbose : bool, default=False
-        Whether predictions show a progress bar.
+    estimator: Any
+    channel_axis: int | None
+    normalize: str | None
+    costs: Any
+    unlabeled: Any
+    nodata: float | None
+    min_typicality: float | None
+    random_state: Any
+    verbose: bool
 
-    Attributes
-    ----------
-    estimator_ : classifier
-    classes_ : ndarray of shape (n_classes,)
+    @property
+    @abstractmethod
+    def classes_(self) -> Array: ...
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sklearn_bayesdecision import BlockSegmenter
-    >>> truth = np.tile(np.arange(120) >= 60, (90, 1))
-    >>> image = np.random.default_rng(0).normal(scale=1 + 2 * truth)
-    >>> scribbles = np.full(truth.shape, -1)
-    >>> scribbles[10:80, 20:30], scribbles[10:80, 90:100] = 0, 1
-    >>> segmenter = BlockSegmenter(unlabeled=-1).fit(image, scribbles)
-    >>> segmenter.predict(image).shape, segmenter.score(image, truth) > 0.98
-    ((90, 120), True)
-    """
+    @abstractmethod
+    def _read(self, images: Any, lazy: bool = False) -> Batch:
+        """The images as views (..., bands)."""
 
-    _saved: ClassVar = {"trained": "_trained", "trained_on": "_trained_on"}
+    @abstractmethod
+    def _predictor(self, method: str, n_bands: int) -> TiledPredictor:
+        """It may be asked for both labels and posteriors if ``method`` is "predict_proba"."""
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        patch_size: Any = (8, 8),
-        order: str = "C",
-        channel_axis: int | None = None,
-        rescale: bool = True,
-        smoothing: str | float = "auto",
-        costs: Any = None,
-        unlabeled: Any = None,
-        nodata: float | None = None,
-        min_typicality: float | None = None,
-        max_patches: int | None = 100_000,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.estimator = estimator
-        self.patch_size = patch_size
-        self.order = order
-        self.channel_axis = channel_axis
-        self.rescale = rescale
-        self.smoothing = smoothing
-        self.costs = costs
-        self.unlabeled = unlabeled
-        self.nodata = nodata
-        self.min_typicality = min_typicality
-        self.max_patches = max_patches
-        self.random_state = random_state
-        self.verbose = verbose
+    @property
+    def _rescales(self) -> bool:
+        return False
+
+    def _has_posteriors(self) -> bool:
+        return True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_trained" in vars(self) or isinstance(self.estimator, FrozenEstimator)
+    def _read_images(
+        self, images: Any, patch_size: tuple[int, int] | None, ndim: int, lazy: bool
+    ) -> Batch:
+        batch = read_images(images, self.channel_axis, patch_size, ndim=ndim, lazy=lazy)
+        refuse_colour_as_stack(batch, self.channel_axis)
+        for dtype in {image.dtype for image in batch.items}:
+            check_nodata(self.nodata, dtype)
+        return batch
 
-    @property
-    def estimator_(self) -> Any:
-        """The fitted classifier of blocks."""
-        check_is_fitted(self)
-        return self.estimator if isinstance(self.estimator, FrozenEstimator) else self._trained
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
-    @property
-    def classes_(self) -> Array:
-        """The labels: shape (n_classes,)."""
-        return np.asarray(self.estimator_.classes_)
+    def _normalizes(self) -> bool:
+        return self.normalize is not None and bool(option("normalize", self.normalize, ["image"]))
 
-    @classmethod
-    def from_fitted(cls, estimator: Any, **params: Any) -> Self:
-        """Wrap a classifier that was trained on ready-made block vectors.
+    def _training_sources(self, batch: Batch) -> list[Source]:
+        """Note the range of the training images, and find their levels."""
+        if self._normalizes():
+            self._range = None
+            return list(map(self._source, batch.items))
+        self._range = TrainingRange.of(batch.items, self.nodata, self._rescales)
+        return [Source(im, Levels(0.0, divisor(im.dtype, self._rescales))) for im in batch.items]
 
-        Parameters
-        ----------
-        estimator : fitted classifier or pipeline
-            It is frozen: ``clone`` keeps its fit, and ``fit`` does not change it.
-        **params
-            Other parameters of the segmenter.
+    def _levels_of(self) -> Callable[[Array], Levels]:
+        """A function from a sample of an image to its levels, which later changes do not affect."""
+        return partial(_levels, self._normalizes(), self._range, self._rescales, self.nodata)
 
-        Returns
-        -------
-        BlockSegmenter
-        """
-        check_is_fitted(estimator)
-        is_frozen = isinstance(estimator, FrozenEstimator)
-        segmenter = cls(estimator if is_frozen else FrozenEstimator(estimator), **params)
-        segmenter._check_against(estimator)
-        segmenter._decision_terms()
-        return segmenter
+    def _source(self, image: Image) -> Source:
+        sample = image[sample_grid(image.shape)]
+        if empty := describe_empty_bands(sample, self.nodata):
+            warnings.warn(empty, stacklevel=2)
+        return Source(image, self._levels_of()(sample))
 
-    @atomic
-    def fit(self, images: Any, masks: Any) -> Self:
-        """Train the estimator on the blocks around the labelled pixels.
-
-        Parameters
-        ----------
-        images : image, stack or list of images
-        masks : array of shape (height, width), or a stack or list of them
-
-        Returns
-        -------
-        self
-        """
-        estimator = GaussianBayes() if self.estimator is None else self.estimator
-        reader = self._check_against(estimator)
-        most = None if self.max_patches is None else integer("max_patches", self.max_patches, 2)
-        batch = self._read(images)
-        sampler = BlockSampler(
-            batch.items, read_masks(masks, batch), reader, self.order, self.unlabeled
-        )
-        if not isinstance(estimator, FrozenEstimator):
-            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-            blocks, labels, scales = sampler.draw(most, rng)
-            refuse_mixed_scales(scales)
-            classes, codes, _ = read_labels(labels)
-            require_two_classes(classes, type(self).__name__)
-            self._trained = clone(estimator).fit(blocks, labels)
-            self._trained_on: dict[str, Any] = {
-                "layout": self._layout(),
-                "scales": sorted(scales),
-                "frequencies": np.bincount(codes),
-            }
-        self._decision_terms()
-        return self
-
-    def _layout(self) -> tuple[tuple[int, int], str]:
-        return pair("patch_size", self.patch_size), option("order", self.order, ["C", "F"])
-
-    def _sigma(self) -> float:
-        sigma = number("smoothing", self.smoothing, words=["auto"])
-        return default_sigma(self._layout()[0]) if sigma == "auto" else sigma
-
-    def _check_against(self, estimator: Any) -> TileReader:
-        """Check the parameters that do not depend on the classes."""
-        size, order = self._layout()
-        refuse_mismatched_dct(estimator, size, order, size[0] * size[1])
-        final = steps_of(estimator)[-1]
-        if self._sigma() and isinstance(
-            final, FixedThresholdClassifier | TunedThresholdClassifierCV
-        ):
-            raise ValueError(
-                "Smoothing would ignore the estimator's threshold. Use costs, or smoothing=0."
-            )
-        if self.nodata is not None and not isinstance(self.nodata, Real):
-            raise ValueError(f"nodata must be a number or None; got {self.nodata!r}.")
-        if self.min_typicality is not None and number("min_typicality", self.min_typicality, 0, 1):
-            if not isinstance(final, GAUSSIAN_MODELS):
-                raise ValueError(
-                    f"min_typicality needs a Gaussian model, not {type(final).__name__}."
-                )
-            if self.unlabeled is None:
-                raise ValueError(
-                    "min_typicality needs unlabeled, the value to give atypical pixels."
-                )
-        return TileReader(size, flag("rescale", self.rescale), self.nodata)
-
-    def _decision_terms(self) -> tuple[Array, Array | None]:
-        """The labels that ``predict`` can give, and the costs that it minimises."""
-        labels, costs = self.classes_, None
+    def _decision_terms(self, estimator: Any) -> tuple[Array, Array | None, float | None]:
+        """The labels that ``predict`` can give, its costs, and the least typicality."""
+        labels, costs, least = self.classes_, None, None
         if self.unlabeled is not None:
             labels = with_extra_label(labels, self.unlabeled, "unlabeled")
-        if isinstance(final := steps_of(self.estimator_)[-1], MinimumRiskClassifier):
+        if isinstance(final := steps_of(estimator)[-1], MinimumRiskClassifier):
             if final.reject_cost is not None:
                 raise ValueError(
                     "A segmenter cannot pool rejections. Use min_typicality, or predict_proba."
                 )
             costs = final.costs_
         if self.costs is not None:
-            if not _has_posteriors(self):
+            if not self._has_posteriors():
                 raise ValueError("costs need an estimator with predict_proba.")
             costs = cost_matrix(self.costs, self.classes_)
-        return labels, costs
+        if self.min_typicality is not None:
+            least = number("min_typicality", self.min_typicality, 0, 1)
+        if least and self.unlabeled is None:
+            raise ValueError("min_typicality needs unlabeled, the value to give atypical pixels.")
+        return labels, costs, least
 
-    def _read(self, images: Any, lazy: bool = False) -> Batch:
-        return read_images(images, self.channel_axis, self._layout()[0], lazy)
-
-    def _painter(self, method: str, n_bands: int) -> Painter:
-        estimator, (size, order) = self.estimator_, self._layout()
-        trained_on = {} if estimator is self.estimator else self._trained_on
-        if trained_on.get("layout", (size, order)) != (size, order):
-            raise ValueError("patch_size or order has changed since fit; fit again.")
-        priors = fitted_priors(estimator, trained_on.get("frequencies"))
-        if priors is None or not _has_posteriors(self):
-            priors = np.full(len(self.classes_), 1 / len(self.classes_))
-        return Painter(
-            method,
-            self._check_against(estimator),
-            with_blas_limit(lambda: BlockScorer(estimator, size, order, n_bands)),
-            Smoother(self._sigma(), size, priors),
-            set(trained_on.get("scales", ())),
-            *self._decision_terms(),
-            self.min_typicality,
-            bool(self.verbose),
-        )
-
-    def _paint(self, method: str, images: Any) -> Any:
+    def _start(self, method: str, images: Any, lazy: bool = False) -> tuple[Batch, TiledPredictor]:
         check_is_fitted(self)
-        batch = self._read(images, lazy=True)
-        painter = self._painter(method, batch.items[0].shape[2])
-        return batch.like(
-            [_lazily(painter, image) if is_dask(image) else painter(image) for image in batch.items]
-        )
+        batch = self._read(images, lazy)
+        return batch, self._predictor(method, batch.items[0].shape[-1])
 
-    def predict(self, images: Any) -> Any:
+    def _segment(self, method: str, images: Any, out: Any) -> Any:
+        batch, predictor = self._start(method, images, lazy=True)
+        empty, labels = predictor.empty_result, predictor.labels if method == "predict" else None
+        if out is None and any(map(is_dask, batch.items)):
+            return batch.like([self._segment_one(predictor, image) for image in batch.items])
+        result = allocate(batch, empty) if out is None else out
+        delay = 0.0 if self.verbose else np.inf if out is None else _PATIENCE
+        self._write(predictor, batch.items, targets(result, batch, empty, labels), delay)
+        return result
+
+    def _segment_one(self, predictor: TiledPredictor, image: Any) -> Any:
+        if is_dask(image):
+            return self._lazy_result(predictor, image).rechunk(dict(enumerate(image.chunks[:-1])))
+        result = allocate(Batch([image], "single"), predictor.empty_result)
+        self._write(predictor, [image], [StoredView(result)], np.inf)
+        return result
+
+    def _lazy_result(self, predictor: TiledPredictor, image: Any) -> Any:
+        from .dask import predict_lazily
+
+        return predict_lazily(predictor, image, self._levels_of(), self._normalizes())
+
+    def _write(
+        self, predictor: TiledPredictor, images: list[Any], outs: list[StoredView], delay: float
+    ) -> None:
+        """Write each image's result. Zarr arrays are not safe to write from two threads at once."""
+        tiles, chunks = [], []
+        for image, out in zip(images, outs):
+            if is_dask(image):
+                from .dask import chunks_of
+
+                chunks += [(out, *part) for part in chunks_of(self._lazy_result(predictor, image))]
+            else:
+                source = self._source(image)
+                tiles += [(out, w, source) for w in product(*predictor.cuts(image.shape[:-1]))]
+        progress = Progress(len(tiles) + len(chunks), delay)
+
+        def store(done: tuple[StoredView, Window, Array]) -> None:
+            out, window, values = done
+            out[window] = values
+            progress.advance()
+
+        predictor.run(lambda task: (*task[:2], predictor(task[2], task[1])), tiles, store)
+        for out, window, chunk in chunks:
+            store((out, window, chunk.compute()))
+
+    def predict(self, images: Any, *, out: Any = None) -> Any:
         """Label every pixel.
 
         Parameters
         ----------
         images : image, stack or list of images
+        out : writable array or list of them, optional
+            Takes the result a tile at a time, so it may be a memory map or a Zarr array larger
+            than memory. A long run shows a progress bar.
 
         Returns
         -------
-        ndarray of shape (height, width), for each image
+        ndarray of the image's shape without its bands, for each image
+            ``out`` if it is given, and otherwise lazy for a Dask image.
         """
-        return self._paint("predict", images)
+        return self._segment("predict", images, out)
 
-    @available_if(_has_posteriors)
-    def predict_proba(self, images: Any) -> Any:
+    @available_if(lambda self: self._has_posteriors())
+    def predict_proba(self, images: Any, *, out: Any = None) -> Any:
         """Compute every pixel's posteriors. A pixel without data gets the priors.
 
         Parameters
         ----------
         images : image, stack or list of images
+        out : writable array of floats or list of them, optional
+            As for :meth:`predict`.
 
         Returns
         -------
-        ndarray of shape (height, width, n_classes), for each image
+        ndarray of shape (..., n_classes), for each image
         """
-        return self._paint("predict_proba", images)
+        return self._segment("predict_proba", images, out)
 
-    def decision_function(self, images: Any) -> Any:
-        """Compute every pixel's log odds of ``classes_[1]``, or its log posteriors of more classes.
+    def decision_function(self, images: Any, *, out: Any = None) -> Any:
+        """Compute every pixel's log odds: of ``classes_[1]``, or of each class against the rest.
 
         Parameters
         ----------
         images : image, stack or list of images
+        out : writable array of floats or list of them, optional
+            As for :meth:`predict`.
 
         Returns
         -------
-        ndarray of shape (height, width) or (height, width, n_classes), for each image
+        ndarray of shape (...) for two classes, or else (..., n_classes), for each image
         """
-        return self._paint("decision_function", images)
+        return self._segment("decision_function", images, out)
 
-    def _scored_pixels(self, images: Any, masks: Any, method: str) -> tuple[Array, Array]:
-        """The truth and the result of ``method``, at the pixels that have a label and data."""
-        batch = self._read(images)
-        truths = read_masks(masks, batch)
-        painter = self._painter(method, batch.items[0].shape[2])
+    def labelled_pixels(
+        self, images: Any, masks: Any, method: str = "predict"
+    ) -> tuple[Array, Array]:
+        """Pair the truth with a method's result, at the pixels that have a label and data.
+
+        Parameters
+        ----------
+        images : image, stack or list of images
+        masks : array of the image's shape without its bands, or a stack or list of them
+        method : {"predict", "predict_proba", "decision_function"}, default="predict"
+
+        Returns
+        -------
+        truth : ndarray of shape (n_pixels,)
+        result : ndarray of shape (n_pixels,) or (n_pixels, n_classes)
+            Both are in reading order, image after image.
+        """
+        if not hasattr(self, option("method", method, METHODS)):
+            raise ValueError(f"The estimator has no {method}.")
+        batch, predictor = self._start(method, images)
         if self.unlabeled is None:  # any mark will do for pixels that are dropped
-            painter = replace(painter, labels=np.append(painter.labels, painter.labels[:1]))
+            predictor = replace(predictor, labels=np.append(predictor.labels, predictor.labels[:1]))
         pairs = []
-        for image, truth in zip(batch.items, truths):
-            keep = is_labelled(truth, self.unlabeled)
-            if (valid := has_data(image, self.nodata)) is not None:
-                keep &= valid
-            pairs.append((np.asarray(truth)[keep], painter(image)[keep]))
-        truth, result = (np.concatenate(part) for part in zip(*pairs))
-        if not len(truth):
+        for image, mask in zip(batch.items, read_masks(masks, batch)):
+            pairs += predictor.at_labels(self._source(image), mask, self.unlabeled)
+        if not any(len(truth) for truth, _ in pairs):
             raise ValueError("The masks have no labelled pixel with data under it.")
+        truth, result = map(np.concatenate, zip(*pairs))
+        check_known_labels(truth, self.classes_)
         return truth, result
 
     def score(self, images: Any, masks: Any) -> float:
@@ -341,17 +273,36 @@ class BlockSegmenter(MetaEstimatorMixin, Estimator):
         Parameters
         ----------
         images : image, stack or list of images
-        masks : array of shape (height, width), or a stack or list of them
+        masks : array of the image's shape without its bands, or a stack or list of them
 
         Returns
         -------
         float
         """
-        truth, predicted = self._scored_pixels(images, masks, "predict")
+        truth, predicted = self.labelled_pixels(images, masks)
         return float(np.mean(truth == predicted))
 
+    def accuracy_report(self, images: Any, masks: Any) -> AccuracyReport:
+        """Compute the confusion matrix and each class's figures, over the pixels that are scored.
 
-def _lazily(painter: Painter, image: Any) -> Any:
-    from .dask import map_with_halo
+        Parameters
+        ----------
+        images : image, stack or list of images
+        masks : array of the image's shape without its bands, or a stack or list of them
 
-    return map_with_halo(replace(painter, verbose=False), image, painter.reach, painter.nothing)
+        Returns
+        -------
+        AccuracyReport
+        """
+        return AccuracyReport.from_predictions(*self.labelled_pixels(images, masks), self.classes_)
+
+
+def _levels(
+    normalize: bool, trained: TrainingRange | None, rescale: bool, nodata: Any, sample: Array
+) -> Levels:
+    pixels = pixels_with_data(sample, nodata)
+    if normalize:
+        return robust_levels(pixels)
+    if trained is not None:
+        trained.check(pixels, rescale)
+    return Levels(0.0, divisor(sample.dtype, rescale))

@@ -1,12 +1,11 @@
-"""Pool the blocks' evidence between neighbouring pixels.
+"""The fixed pooling of blocks' evidence between neighbouring pixels, which needs no labels.
 
 1. Each block's evidence is its log posterior without the priors, clipped so that no one block can
    outvote its neighbours.
 2. A Gaussian window adds the evidence up, and the priors join once. Counted with every block, they
    would erase a small class that a weak classifier sees only faintly.
-3. Each pixel averages those of the blocks that cover it, weighted by their inverse squared
-   roughness. A block across a border is rougher than the smoother side and tends to go to the
-   rougher class; this step gives the smoother side its pixels back.
+3. Each pixel averages the posteriors of the blocks that cover it, weighted by their inverse
+   squared roughness: see ``covering_means``.
 """
 
 from dataclasses import dataclass
@@ -14,78 +13,66 @@ from math import ceil, prod
 
 import numpy as np
 
+from .._decision.posterior import log_sum_exp, posterior
+from .._persistence.saved_form import record
 from .._runtime.arrays import Array, log
-from .blocks import margins
-from .filters import box_sums, correlate
+from .blocks import covering_means
+from .context import local_means
+from .filters import crop
+from .images import Window
+from .row_scores import finite_log
+from .tiles import around, grown, shape_of, within
 
-_CLIP = 5.0
-_SIGMA_PER_PATCH = 0.75
-_TRUNCATE = 2.5  # standard deviations
-# Within these bounds, a weight times a probability is finite and not zero.
-_ROUGHNESS = 1e-100, 1e100
+# Above this, a probability times a block's weight is not zero.
 _LEAST_LOG = -200.0
 
 
-def default_sigma(patch_size: tuple[int, int]) -> float:
-    return 0.0 if patch_size == (1, 1) else _SIGMA_PER_PATCH * max(patch_size)
+@record("pooling constants")
+@dataclass(frozen=True)
+class PoolingConstants:
+    """They are saved with a segmenter, whose ``smoothing`` may be changed after loading."""
+
+    clip: float = 5.0
+    sigma_per_patch: float = 0.75
+    truncate: float = 2.5  # standard deviations
+
+    def default_sigma(self, patch_size: tuple[int, int]) -> float:
+        return 0.0 if patch_size == (1, 1) else self.sigma_per_patch * max(patch_size)
 
 
 @dataclass(frozen=True)
-class Smoother:
+class FixedPooling:
+    """A ``Context`` for the scores of one member."""
+
     sigma: float
     patch_size: tuple[int, int]
     priors: Array
+    constants: PoolingConstants
 
     @property
-    def reach(self) -> int:
-        """How far away the blocks lie that bear on a pixel."""
-        return ceil(_TRUNCATE * self.sigma) + max(self.patch_size) // 2 if self.sigma else 0
+    def halo(self) -> list[int]:
+        return [ceil(self.constants.truncate * self.sigma) + max(self.patch_size) // 2] * 2
 
-    def __call__(self, scores: Array, pixels: Array, valid: Array | None) -> Array:
-        """Pooled scores (K, H, W), from those of the blocks that ``pixels`` holds whole."""
-        shape = scores.shape[1:]
-        log_priors = log(self.priors)[:, None, None]
-        scores -= np.where(self.priors[:, None, None] > 0, log_priors, 0.0)
-        planes = _clipped_contrasts(scores)
-        n_blocks = 1 + 2 * np.pi * self.sigma**2 / prod(self.patch_size)  # that fit in the window
-        planes[0] = 1 / n_blocks  # filtered alike, it makes up for the edges and the holes
-        if valid is not None:
-            planes *= valid
-        radius = min(ceil(_TRUNCATE * self.sigma), max(shape))
-        bell = tuple(np.exp(-0.5 * (np.arange(-radius, radius + 1) / self.sigma) ** 2).tolist())
-        planes = correlate(planes, [bell, bell], [radius, radius], shape)
-        planes[1:] /= np.maximum(planes[0], np.finfo(np.float64).tiny)
-        planes[0] = 0.0
-        planes += log_priors
-        if self.patch_size == (1, 1):
-            return planes
-        planes -= planes.max(axis=0)
-        np.exp(np.maximum(planes, _LEAST_LOG, out=planes), out=planes)
-        weights = self._block_weights(pixels) / planes.sum(axis=0)
-        planes *= weights if valid is None else weights * valid
-        covering = [(1.0,) * size for size in self.patch_size]
-        planes = correlate(
-            planes, covering, [after for _, after in margins(self.patch_size)], shape
-        )
-        return np.log(planes, out=planes)
+    def weigh(self, scores: Array) -> Array:
+        """Shape (K - 1, n): clipped log posteriors under equal priors, less the first class's."""
+        scores = scores[0] - finite_log(self.priors)[:, None]
+        scores -= scores.max(axis=0)
+        scores -= log_sum_exp(np.maximum(scores, -50.0))
+        np.maximum(scores, -self.constants.clip, out=scores)
+        return scores[1:] - scores[0]
 
-    def _block_weights(self, pixels: Array) -> Array:
-        """Roughness is the sum of squared steps; its geometric mean is free of the bands' units."""
-        (height, width), log_sum = self.patch_size, np.zeros(())
-        for band in pixels:
-            roughness = sum(
-                box_sums(np.square(np.diff(band, axis=axis)), size)
-                for axis, size in enumerate([(height - 1, width), (height, width - 1)])
-                if min(size)
-            )
-            log_sum = log_sum + np.log(np.fmin(roughness, _ROUGHNESS[1]) + _ROUGHNESS[0])
-        return np.exp(log_sum * (-2 / len(pixels)))
-
-
-def _clipped_contrasts(scores: Array) -> Array:
-    """Clipped log posteriors, less those of the first class."""
-    scores -= scores.max(axis=0)
-    scores -= np.log(np.exp(np.maximum(scores, -50.0)).sum(axis=0))
-    np.maximum(scores, -_CLIP, out=scores)
-    scores[1:] -= scores[0]
-    return scores
+    def pool(self, planes: Array, pixels: Array, valid: Array | None, window: Window) -> Array:
+        size, shape = self.patch_size, planes.shape[1:]
+        covering = grown(window, around([max(size) // 2] * 2), shape)
+        radius = min(ceil(self.constants.truncate * self.sigma), max(shape))
+        bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / self.sigma) ** 2)
+        n_blocks = 1 + 2 * np.pi * self.sigma**2 / prod(size)  # that fit in the Gaussian window
+        scores = np.zeros((len(self.priors), *shape_of(covering)))
+        scores[1:] = n_blocks * local_means(planes, [bell, bell], valid, covering)
+        scores += log(self.priors)[:, None, None]
+        if size == (1, 1):
+            return scores
+        scores -= scores.max(axis=0)
+        proba = posterior(np.maximum(scores, _LEAST_LOG, out=scores))
+        means = covering_means(proba, pixels, valid, size, covering)
+        return log(crop(means, within(window, covering)))

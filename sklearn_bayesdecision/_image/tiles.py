@@ -1,107 +1,157 @@
-"""Read an image a window at a time, with every pixel's block whole."""
+"""Cut an image into windows, and read each with the margin of pixels that its features need."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from math import ceil, hypot, isqrt
-from typing import Any, NamedTuple, TypeAlias
+from math import prod
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from .._runtime.arrays import Array
-from .._runtime.chunks import row_slices
-from .blocks import margins
-from .images import divisor, has_data, peak_of, scale_of
+from .._runtime.chunks import CHUNK_VALUES, row_slices
+from .bands import BandProjection
+from .images import Image, Window
+from .levels import Levels, peak_of
+from .nodata import has_data
 
-Window: TypeAlias = tuple[slice, slice]
+# For each axis, the pixels before and after.
+Margins: TypeAlias = Sequence[tuple[int, int]]
 
-
-def windows(shape: tuple[int, ...], side: int) -> list[Window]:
-    """Cover an image with windows of about ``side`` squared pixels at most."""
-    width = max(side, side**2 // shape[0])
-    columns = row_slices(shape[1], width)
-    return list(product(row_slices(shape[0], max(side, side**2 // shape[1])), columns))
-
-
-def tile_side(n_planes: int, halo: int) -> int:
-    """The side of a tile that, with its halo, keeps ``n_planes`` floats a pixel in about 16 MB."""
-    return max(isqrt(2**21 // n_planes) - 2 * halo, 2 * halo, 16)
+# By the number of dimensions. A volume's tiles must be larger, as more of each is halo.
+_TILE_BYTES = {2: 2**23 + 2**22, 3: 2**25}
 
 
-def grown(window: Window, by: Any, shape: tuple[int, ...]) -> Window:
-    """The window with ``by = [(up, down), (left, right)]`` more, as far as the image goes."""
-    rows, columns = (
+def tile_side(bytes_per_pixel: float, halo: int, ndim: int) -> int:
+    """The side of a tile that, with its halo, fits the budget of memory."""
+    with_halo = int((_TILE_BYTES[ndim] / bytes_per_pixel) ** (1 / ndim))
+    return max(with_halo - 2 * halo, 2 * halo, 16)
+
+
+def cuts(shape: Sequence[int], side: int) -> list[list[slice]]:
+    """For each axis, the slices of tiles of about ``side``; longer, where another axis is short."""
+    budget, longest = float(side) ** len(shape), {}
+    for n_left, axis in zip(range(len(shape), 0, -1), np.argsort(shape).tolist()):
+        longest[axis] = min(shape[axis], round(budget ** (1 / n_left)), 4 * side)
+        budget /= longest[axis]
+    return [row_slices(length, longest[axis]) for axis, length in enumerate(shape)]
+
+
+def windows(shape: Sequence[int], side: int) -> list[Window]:
+    return list(product(*cuts(shape, side)))
+
+
+def around(halo: Sequence[int]) -> Margins:
+    return [(size, size) for size in halo]
+
+
+def grown(window: Window, by: Margins, shape: Sequence[int]) -> Window:
+    """The window with margins, as far as the image goes."""
+    return tuple(
         slice(max(part.start - before, 0), min(part.stop + after, size))
         for part, (before, after), size in zip(window, by, shape)
     )
-    return rows, columns
 
 
 def within(inner: Window, outer: Window) -> Window:
-    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer))
-    return rows, columns
+    """``inner`` in the coordinates of ``outer``."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer))
+
+
+def without(margins: Margins, shape: Sequence[int]) -> Window:
+    """What is left of ``shape`` inside the margins."""
+    return tuple(slice(before, size - after) for (before, after), size in zip(margins, shape))
+
+
+def shape_of(window: Window) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in window)
+
+
+class Source(NamedTuple):
+    """An image (..., bands), and the levels that bring it to the model's scale."""
+
+    image: Image
+    levels: Levels
 
 
 class Tile(NamedTuple):
-    pixels: Array  # (bands, H, W) floats: the window and the margins of its blocks
-    valid: Array | None  # (H, W) pixels that have data; None if all do
-    scale: str
+    pixels: Array  # (bands, ...) floats: the window and its margins
+    valid: Array | None  # (...) which of those pixels have data; None if all do
 
 
 @dataclass(frozen=True)
 class TileReader:
-    patch_size: tuple[int, int]
-    rescale: bool
+    """Margins that cross the image's edge, or pixels without data, are completed by mirroring."""
+
+    margins: Margins
     nodata: float | None
+    mirror_depth: int  # how far from the data a pixel without any is still mirrored
+    projection: BandProjection | None = None
 
     @property
-    def reach(self) -> int:
-        """How far from a window the pixels lie that ``read`` may use."""
-        return max(self.patch_size) // 2 + self._mirror_reach
+    def halo(self) -> list[int]:
+        """For each axis, how far from a window the pixels lie that ``read`` may use."""
+        return [max(sides) + 2 * self.mirror_depth for sides in self.margins]
 
-    @property
-    def _mirror_reach(self) -> int:
-        return 2 * ceil(hypot(*(size // 2 for size in self.patch_size)))
-
-    def read(self, image: Array, window: Window) -> Tile:
-        """Blocks that cross the image's edge, or a hole, are completed by mirroring."""
-        wanted = margins(self.patch_size)
-        inside = grown(window, wanted, image.shape)
-        raw = image[inside]
-        valid = has_data(raw, self.nodata)
+    def read(self, source: Source, window: Window) -> Tile:
+        shape = source.image.shape
+        inside = grown(window, self.margins, shape)
+        pixels, valid = self._load(source, inside)
         if valid is not None:
-            around = grown(inside, [(self._mirror_reach,) * 2] * 2, image.shape)
-            raw = self._mended(image[around])[within(inside, around)]
-        pixels = np.moveaxis(np.asarray(raw), 2, 0).astype(np.float64, order="C")
-        scale = scale_of(image.dtype, self.rescale, peak_of(pixels))
-        pixels /= divisor(image.dtype, self.rescale)
+            wider = grown(inside, around([2 * self.mirror_depth] * len(window)), shape)
+            tile = (pixels, valid) if wider == inside else self._load(source, wider)
+            pixels = self._mirrored(*tile)[:, *within(inside, wider)]
         lacking = [
             (before - (part.start - got.start), after - (got.stop - part.stop))
-            for part, got, (before, after) in zip(window, inside, wanted)
+            for part, got, (before, after) in zip(window, inside, self.margins)
         ]
         if np.any(lacking):
             pixels = np.pad(pixels, [(0, 0), *lacking], "symmetric")
             valid = None if valid is None else np.pad(valid, lacking)
-        return Tile(pixels, valid, scale)
+        return Tile(pixels, valid)
 
-    def _mended(self, raw: Array) -> Array:
-        """Holes get their mirror image in the nearest pixel with data, which keeps the texture."""
-        valid, values = has_data(raw, self.nodata), np.array(raw)
+    def _load(self, source: Source, window: Window) -> Tile:
+        """Work in strips, as the projection may keep only a few of hundreds of bands."""
+        raw, shape = source.image[window], shape_of(window)
+        offset, divisor = (np.reshape(level, (-1, *[1] * len(shape))) for level in source.levels)
+        if self.projection is None:
+            pixels = np.empty((raw.shape[-1], *shape))
+        else:
+            pixels = np.empty((len(self.projection.matrix), *shape), np.float32)
+        valid = None
+        for rows in row_slices(len(raw), 2 * CHUNK_VALUES // prod(raw.shape[1:])):
+            strip = np.moveaxis(np.asarray(raw[rows]), -1, 0).astype(np.float64, order="C")
+            if (known := has_data(raw[rows], self.nodata)) is not None:
+                valid = np.ones(shape, dtype=bool) if valid is None else valid
+                valid[rows] = known
+                strip[:, ~known] = 0.0
+            if raw.dtype.kind == "f":
+                peak_of(strip)
+            if offset.any():
+                strip -= offset
+            if (divisor != 1).any():
+                strip /= divisor
+            pixels[:, rows] = strip if self.projection is None else self.projection(strip)
+        return Tile(pixels, valid)
+
+    def _mirrored(self, pixels: Array, valid: Array | None) -> Array:
+        """Reflect in the nearest pixel with data, which keeps the texture. Deeper pixels get 0."""
         assert valid is not None
-        if not valid.any() or self.patch_size == (1, 1):
-            values[~valid] = (
-                values[np.unravel_index(valid.argmax(), valid.shape)] if valid.any() else 0
-            )
-            return values
-        holes = np.nonzero(~valid)
-        nearest = distance_transform_edt(~valid, return_distances=False, return_indices=True)[
-            :, *holes
-        ]
-        mirrored = (2 * nearest - holes).clip(0, np.array(valid.shape)[:, None] - 1)
-        values[holes] = values[*np.where(valid[*mirrored], mirrored, nearest)]
-        return values
+        pixels[:, ~valid] = 0.0
+        if not self.mirror_depth or not valid.any():
+            return pixels
+        nearest = distance_transform_edt(~valid, return_distances=False, return_indices=True)
+        for rows in row_slices(len(valid), CHUNK_VALUES // prod(valid.shape[1:])):
+            gaps = np.array(np.nonzero(~valid[rows]), dtype=np.int32)
+            gaps[0] += rows.start
+            edges = nearest[:, *gaps]
+            is_near = np.square(edges - gaps).sum(axis=0) <= self.mirror_depth**2
+            gaps, edges = gaps[:, is_near], edges[:, is_near]
+            images = (2 * edges - gaps).clip(0, np.array(valid.shape)[:, None] - 1)
+            pixels[:, *gaps] = pixels[:, *np.where(valid[*images], images, edges)]
+        return pixels
 
     def centres(self, plane: Array) -> Array:
         """The part of a tile's plane that is the window itself."""
-        (up, down), (left, right) = margins(self.patch_size)
-        return plane[up : plane.shape[0] - down, left : plane.shape[1] - right]
+        return plane[without(self.margins, plane.shape)]

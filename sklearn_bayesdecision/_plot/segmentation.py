@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import through_front
-from .._image.images import has_data, read_images
-from .._image.training import is_labelled
+from .._image.images import read_images
+from .._image.masks import is_labelled
+from .._image.nodata import has_data
 from .._runtime.arrays import Array
 from .style import COLOURS, class_colours, pyplot
 

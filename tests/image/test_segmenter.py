@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import sklearn_bayesdecision as bd
 from sklearn_bayesdecision._base import steps_of
-from sklearn_bayesdecision._image import painter, scoring, training
+from sklearn_bayesdecision._image import block_scores, predictor, sampling
 
 from ..reference import GAUSSIAN, KINDS, MIXTURES, response
 
@@ -52,7 +52,7 @@ def test_the_fused_path_agrees_with_the_patch_matrix(
     )
     with pytest.MonkeyPatch.context() as patch:
         if steps_of(fused.estimator_)[-1].discriminant().closed_form():
-            patch.delattr(scoring.BlockScorer, "_by_rows")
+            patch.delattr(block_scores.BlockModel, "_rows")
         fast = fused.decision_function(image), fused.predict(image)
     assert_allclose(fast[0], plain.decision_function(image), rtol=0, atol=1e-8)
     assert_array_equal(fast[1], plain.predict(image))
@@ -95,7 +95,7 @@ def test_smoothing_against_loops():
     image, truth = scene((24, 26), 3)
     segmenter = bd.BlockSegmenter(patch_size=4, smoothing=0).fit(image, truth)
     log_priors = np.log(segmenter.estimator_.priors_)
-    evidence = log_softmax(segmenter.decision_function(image) - log_priors, axis=2).clip(-5)
+    evidence = log_softmax(np.log(segmenter.predict_proba(image)) - log_priors, axis=2).clip(-5)
     blurred, norm = (
         gaussian_filter(a, (2, 2, 0), mode="constant", truncate=2.5)
         for a in (evidence, np.ones_like(evidence))
@@ -118,7 +118,7 @@ def test_tiles_leave_no_seams(size, monkeypatch):
     image[np.random.default_rng(0).random(image.shape) < 0.01] = image[40:90, 30:77] = np.nan
     segmenter = bd.BlockSegmenter(patch_size=size, smoothing=3, max_patches=None)
     whole = segmenter.fit(image, truth).predict_proba(image)
-    for module in (painter, training):
+    for module in (predictor, sampling):
         monkeypatch.setattr(module, "tile_side", lambda *_: 19)
     assert_allclose(segmenter.fit(image, truth).predict_proba(image), whole, atol=1e-10)
 
@@ -149,7 +149,7 @@ def test_land_cover_from_a_memory_map(tmp_path):
         np.load(tmp_path / "raster.npy", mmap_mode="r"),
         np.array(["sea", "town", "wood"])[truth],
     )
-    segmenter = bd.BlockSegmenter(patch_size=(1, 1), channel_axis=0).fit(mapped, names)
+    segmenter = bd.BlockSegmenter(patch_size=(1, 1), channel_axis=0, smoothing=0).fit(mapped, names)
     pixels = raster.reshape(9, -1).T
     assert_array_equal(
         segmenter.predict(mapped).ravel(),
@@ -171,6 +171,7 @@ def test_the_bands_units_do_not_matter():
     assert_allclose(a, b, atol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:The classes")
 def test_pixels_without_data_however_they_are_marked():
     image, truth = scene((90, 90))
     hole = np.zeros(truth.shape, bool)

@@ -74,7 +74,7 @@ def draw_observations(rows: Rows, size: int, seed: int) -> Observations:
     weights /= copies
 
     rng = np.random.default_rng(seed)
-    sizes = np.bincount(codes, copies).astype(np.int64)
+    sizes = np.bincount(codes, copies, len(quotas)).astype(np.int64)
     # A class is thinned only if repeats have made the sample too large.
     kept = _quotas(sizes, max(size, len(codes)))
     starts = sizes.cumsum() - sizes

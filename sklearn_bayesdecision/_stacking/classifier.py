@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import atomic
@@ -145,9 +144,7 @@ class StackedBayes(SampledClassifier):
         )
         model, weights, class_weights = with_blas_limit(lambda: training.run(rows, splits))
 
-        self._reader = reader.without_levels(
-            ~np.isin(range(len(reader.used)), model.encoder.sources)
-        )
+        self._reader = reader.keeping(model.encoder.sources)
         self._store_density(given.classes, class_weights, model)
         shares = weights / (weights.sum() or 1)
         self.weights_ = dict(zip(named or DEFAULT_NAMES, shares.tolist()))

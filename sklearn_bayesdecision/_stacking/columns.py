@@ -5,8 +5,11 @@ does. A missing value is different, since its absence may be evidence.
 """
 
 import datetime
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Number
 from typing import Any, Self, cast
 
 import numpy as np
@@ -86,25 +89,31 @@ class ColumnReader:
             codes[unseen] = np.where(np.isnan(matches), UNKNOWN, matches)
         return codes[index]
 
-    def without_levels(self, unused: Array) -> Self:
-        """A reader that forgets the levels of the ``unused`` (p,) columns, such as ids."""
-        return replace(self, levels=[[] if no else own for no, own in zip(unused, self.levels)])
+    def keeping(self, useful: Array) -> Self:
+        """A reader to which the columns that are not ``useful``, such as ids, are all unknown."""
+        if self._all_numbers:
+            return self
+        kept = np.isin(range(len(self.used)), useful)
+        return replace(
+            self,
+            kinds=[kind if keep else "category" for keep, kind in zip(kept, self.kinds)],
+            levels=[levels if keep else [] for keep, levels in zip(kept, self.levels)],
+        )
 
 
 def find_columns(sample: Sample, categorical_features: Any) -> ColumnReader:
     """The reader of a training table. Text is categorical, whatever else is declared to be."""
     X = sample.schema
     n_columns = X.shape[1]
-    declared = np.zeros(n_columns, dtype=bool)
-    if categorical_features is not None:
-        declared = categorical_mask(categorical_features, X)
+    declared = categorical_mask(categorical_features, X)
     if isinstance(X, SparseRows):
         filled = np.bincount(X.matrix.indices, minlength=n_columns)
         used = np.sort(np.argsort(-filled, kind="stable")[:_MOST_SPARSE_COLUMNS])
         if declared.any():
             raise ValueError("A sparse X cannot hold categorical_features. Pass a dense table.")
         return ColumnReader(used, ["number"] * len(used), [[] for _ in used])
-    if not is_frame(X) and X.dtype.kind in NUMERIC:
+    dtypes = set(X.dtypes) if is_frame(X) else {X.dtype}
+    if all(getattr(dtype, "kind", "O") in NUMERIC for dtype in dtypes):
         kinds = ["number"] * n_columns
     else:
         kinds = list(map(_kind_of, columns_of(X)))
@@ -122,19 +131,26 @@ def _kind_of(column: Any) -> str:
         return "date"
     if dtype.startswith(("time", "duration")):
         return "duration"
-    if dtype.startswith(("float", "int", "uint", "double", "decimal")) and "interval" not in dtype:
-        return "number"
     if dtype != "object":
-        return "category"
-    types = set(map(type, np.asarray(column).tolist()))
-    for kind, bases in (
-        ("category", (str, bytes, bool, np.bool_)),
-        ("date", (datetime.date, np.datetime64)),
-        ("duration", (datetime.timedelta, datetime.time, np.timedelta64)),
-    ):
-        if any(issubclass(found, bases) for found in types):
-            return kind
-    return "number"
+        is_text = dtype.startswith("interval") or getattr(column.dtype, "kind", "") in (
+            "U",
+            "S",
+            "T",
+        )
+        return "category" if is_text else "number"
+    values = np.asarray(column).tolist()
+    examples = dict(zip(map(type, values), values)).values()  # one of each type
+    kinds = {_kind_of_value(value) for value in examples if not is_missing(value)}
+    return next((kind for kind in ("category", "date", "duration") if kind in kinds), "number")
+
+
+def _kind_of_value(value: Any) -> str:
+    if isinstance(value, datetime.date):
+        return "date"
+    if isinstance(value, datetime.timedelta | datetime.time):
+        return "duration"
+    is_number = isinstance(value, Number) and not isinstance(value, bool)
+    return "category" if isinstance(value, Hashable) and not is_number else "number"
 
 
 def _distinct(column: Any) -> tuple[list[Any], Array | slice]:
@@ -165,6 +181,9 @@ def _seconds(column: Any, name: str) -> Array:
 def _seconds_of(value: Any, name: str) -> float:
     if is_missing(value):
         return np.nan
+    if isinstance(value, str):  # as when a table is read back from CSV
+        with suppress(ValueError):
+            value = datetime.datetime.fromisoformat(value)
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(_EPOCH, value)
     elif type(value) is datetime.date:

@@ -13,14 +13,7 @@ from .._runtime.arrays import Array, ratio
 from .._runtime.chunks import CHUNK_VALUES, row_slices
 from .._runtime.lazy import lazy
 from .columns import UNKNOWN, ColumnReader
-from .levels import (
-    held_out_sums,
-    level_counts,
-    level_index,
-    level_scores,
-    prior_strength,
-    share_axes,
-)
+from .levels import fold_sums, level_counts, level_index, prior_strength, share_axes
 from .numbers import NumberScaler
 
 _FEW_LEVELS = 6  # a column with more also gets its levels' class shares
@@ -49,14 +42,16 @@ class LevelShares:
 
     column: int
     terms: Array  # (K, 1 + Q)
-    sums: Array  # (levels + 2, 1 + Q)
+    sums: Array  # (levels + 2, 1 + Q) of the weight, and of the centred contrasts
     strength: float
 
     def __call__(self, X: Array, training: Table | None) -> Array:
         index = level_index(X[:, self.column], len(self.sums) - 2)
-        if training is None:
-            return level_scores(self.sums[index], self.strength).T
-        return level_scores(held_out_sums(self.sums, self.terms, index, training), self.strength).T
+        sums = self.sums[index]
+        counted = sums[:, 0] > 0
+        if training is not None:
+            sums -= fold_sums(self.terms, index, training)
+        return np.where(counted, sums[:, 1:].T / (sums[:, 0].clip(0) + self.strength), UNKNOWN)
 
 
 @record("numbers of columns")
@@ -77,8 +72,10 @@ class Numbers:
     def __call__(self, X: Array, training: Table | None) -> Array:
         parts = [X.T[self.plain]]
         if self.dates.size:
-            seconds = X.T[self.dates]
-            parts.append(np.where(np.isinf(seconds), UNKNOWN, seconds % self.periods[:, None]))
+            # 1970 began on a Thursday. From Monday, the weekend is one end of the week.
+            seconds = X.T[self.dates] + 3 * _DAY * (self.periods[:, None] == 7 * _DAY)
+            np.remainder(seconds, self.periods[:, None], out=seconds, where=np.isfinite(seconds))
+            parts.append(seconds)
         return np.concatenate(parts + [own(X, training) for own in self.shares], dtype=np.float64)
 
 
@@ -136,10 +133,13 @@ class Encoder:
         training = Table(X, sample.codes, sample.weights, len(sample.unit))
         telling = _telling_absences(sample)
         dates = np.flatnonzero(kinds == "date")
+        spans = np.fmax.reduce(X[:, dates]) - np.fmin.reduce(X[:, dates])
+        # A period that has not come round again could not be told from a trend.
+        date, period = np.nonzero(spans[:, None] > 1.5 * _PERIODS)
         numbers = Numbers(
             np.flatnonzero((kinds != "category") | (n_levels == 2)),
-            dates.repeat(len(_PERIODS)),
-            np.tile(_PERIODS, len(dates)),
+            dates[date],
+            _PERIODS[period],
             _fit_shares(n_levels, telling, training, sample, rows),
         )
         values = numbers(X, training)

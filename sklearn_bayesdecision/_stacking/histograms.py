@@ -95,7 +95,8 @@ def train_histograms(rows: Labelled, sources: Array, rng: np.random.Generator) -
     directions = _discriminant_directions(rows)
     table = _table(rows.features, directions)
     weights = None if (rows.weights == 1).all() else rows.weights.astype(np.float32)
-    choices = _choices(rows, sources, len(directions))
+    explained = _clear_differences(rows)
+    choices = _choices(sources, explained, len(directions))
     n_cuts = int(np.clip(1.5 * table.shape[1], 6, _MOST_CUTS))
     size = max(min(n_rows // 2, _MOST_ROWS, _MOST_COUNTS // (_PARTITIONS * n_classes)), 1)
     halves = [rng.permutation(n_rows)[: 2 * size] for _ in range(_PARTITIONS // 2)]
@@ -113,6 +114,7 @@ def train_histograms(rows: Labelled, sources: Array, rng: np.random.Generator) -
     unseen[np.arange(_PARTITIONS)[:, None], subsets] = False
     gains = _gains(empty, grown, empty.counts(cells, rows.codes, rows.weights * unseen))
     gains = np.bincount(empty.feature, gains, table.shape[1])[: len(sources)] / unseen.sum()
+    gains = np.maximum(gains, explained * (1 - rows.shares @ rows.shares) / 2)
 
     judged = slice(JUDGED_ROWS)
     smoothed, own = counts + empty.posteriors, rows.weights[judged]
@@ -168,15 +170,26 @@ def _discriminant_directions(rows: Labelled) -> Array:
     return axes * np.sign(axes.sum(axis=1, keepdims=True))
 
 
-def _choices(rows: Labelled, sources: Array, n_directions: int) -> Array:
-    """Features to draw from. In a wide table, half are those whose class means clearly differ."""
+def _clear_differences(rows: Labelled) -> Array:
+    """In a wide table, where cuts seldom try any one feature: what its class means explain (D,).
+
+    It is 0 unless chance would give as much to none of the D features. The sum is at most 1.
+    """
+    values = rows.features.tempered
+    if len(values) <= MOST_COMPONENTS:
+        return np.zeros(len(values))
+    members = rows.indicators * rows.weights.astype(np.float32)
+    means = values @ members.T / members.sum(axis=1)
+    between = np.square(means - means @ rows.shares[:, None]) @ rows.shares
+    explained = ratio(between, values.var(axis=1))
+    chance = len(members) - 1 + 2 * np.sqrt((len(members) - 2) * np.log(len(values)))
+    explained *= len(rows.codes) * explained > chance + 2 * np.log(len(values)) + 4
+    return explained / max(explained.sum(), 1)
+
+
+def _choices(sources: Array, explained: Array, n_directions: int) -> Array:
+    """Features to draw from. Half are those that clearly explain something, if any do."""
     chances = 1 / np.sqrt(np.bincount(sources)[sources])
-    if len(sources) > MOST_COMPONENTS:
-        values, members = rows.features.tempered, rows.indicators * rows.weights.astype("f4")
-        means = values @ members.T / members.sum(axis=1)
-        between = np.square(means - means @ rows.shares[:, None]) @ rows.shares
-        statistic = len(rows.codes) * ratio(between, values.var(axis=1))
-        clear = statistic > (np.sqrt(len(members) - 1) + np.sqrt(2 * np.log(len(sources)))) ** 2
-        chances += ratio(statistic * clear, statistic @ clear) * chances.sum()
+    chances += ratio(explained, explained.sum()) * chances.sum()
     chances = np.append(chances, np.ones(n_directions))
     return np.arange(len(chances)).repeat(np.ceil(8 * chances).astype(int))

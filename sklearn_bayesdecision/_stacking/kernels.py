@@ -16,9 +16,16 @@ from .._runtime.arrays import Array
 from .._runtime.chunks import row_slices
 from .._runtime.lazy import lazy
 from .features import Features
-from .member import Labelled, Projection, class_covariances, inverse_cholesky, squared_distances
+from .member import (
+    MOST_COMPONENTS,
+    Labelled,
+    Projection,
+    class_covariances,
+    inverse_cholesky,
+    squared_distances,
+)
 from .numbers import ramps
-from .regression import curvatures, least_squares, logistic
+from .regression import least_squares, logistic
 
 _JITTER = 1e-3
 _CONSTANT = 3.0  # large, so that the prior leaves the intercept nearly free
@@ -109,8 +116,8 @@ class TrainedKernels:
                 residuals, in_gram = residuals - coef @ design, weights
             else:
                 proba = posterior(coef @ design + np.log(rows.shares)[:, None])
-                # With many classes, twice the typical curvature bounds the true one.
-                bound = np.minimum(curvatures(proba) * min(len(proba) - 1, 2), proba.max(axis=0))
+                # Both bound the curvature in any direction, so that the step is not too long.
+                bound = np.minimum(1 - np.square(proba).sum(axis=0), proba.max(axis=0))
                 residuals, in_gram = indicators[:, piece] - proba, weights * bound.clip(1e-12)
             pulls += (residuals * weights).astype(np.float32) @ design.T
             # The curvature only scales the step, so rows are sampled for it by their part in it.
@@ -142,18 +149,20 @@ def train_process(
     return _train(rows, basis, _PROCESS_PRECISIONS)
 
 
-def train_fisher(rows: Labelled, components: Projection, most_points: int) -> TrainedKernels:
+def train_fisher(rows: Labelled, most_points: int) -> TrainedKernels:
+    """It weighs no feature by its relevance, which suits many features that each tell a little."""
     some = rows.head(max(2048, len(rows.shares)))
-    values = components(some.features.linear)
-    within, between = class_covariances(values, some)
+    values = some.features.linear
     width, n_rows = values.shape
-    # With few rows, whitening within classes would pull each towards its own class's mean.
-    covariance = within + between * min(1, (8 * width / n_rows) ** 2)
-    whitener = inverse_cholesky(
-        covariance + (_FISHER_SHRINKAGE * covariance.trace() / width + 1e-6) * np.eye(width)
-    )
-    spread = np.sqrt(2 * np.trace(whitener @ (within + between) @ whitener.T)) + 1e-6
-    projection = components.then(whitener / spread)
+    projection = Projection.scaling(np.ones(width))
+    if width <= MOST_COMPONENTS:
+        within, between = class_covariances(values, some)
+        # With few rows, whitening within classes would pull each towards its own class's mean.
+        covariance = within + between * min(1, (8 * width / n_rows) ** 2)
+        covariance += (_FISHER_SHRINKAGE * covariance.trace() / width + 1e-6) * np.eye(width)
+        projection = Projection(inverse_cholesky(covariance), False)
+    spread = np.sqrt(2 * projection(values).var(axis=1).sum()) + 1e-6
+    projection = replace(projection, matrix=projection.matrix / spread)
     points = projection(rows.features.linear[:, : min(64 + 32 * width, most_points)]).T
     return _train(
         rows, KernelBasis(projection, points.astype(np.float64), None), _FISHER_PRECISIONS

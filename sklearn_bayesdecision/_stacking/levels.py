@@ -46,17 +46,8 @@ def share_axes(counts: Array) -> Array:
     return axes * np.sign(axes[abs(axes).round(6).argmax(axis=0), np.arange(axes.shape[1])])
 
 
-def level_scores(sums: Array, strength: float) -> Array:
-    """Shrunk means (..., Q) from sums (..., 1 + Q) of the weight and the centred contrasts."""
-    return sums[..., 1:] / (sums[..., :1].clip(0) + strength)
-
-
-def held_out_sums(sums: Array, terms: Array, index: Array, rows: Table) -> Array:
-    """Each training row's level's sums (n, 1 + Q), without the fold that holds the row's label.
-
-    ``terms`` (K, 1 + Q) is what one row of each class adds.
-    """
+def fold_sums(terms: Array, index: Array, rows: Table) -> Array:
+    """What each row's fold adds (n, 1 + Q) to its level's sums, given each class's ``terms``."""
     cells = np.unique(index * _FOLDS + np.arange(len(index)) % _FOLDS, return_inverse=True)[1]
     added = terms[rows.codes].T * (1 if rows.weights is None else rows.weights)
-    fold = np.array([np.bincount(cells, own)[cells] for own in added]).T
-    return sums[index] - fold * (sums[index, :1] > 0)  # a level with no weight was not counted
+    return np.array([np.bincount(cells, own)[cells] for own in added]).T

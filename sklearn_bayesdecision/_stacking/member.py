@@ -87,11 +87,6 @@ class Projection:
             axes = some @ np.linalg.qr(some.T @ axes)[0]
         return cls(np.linalg.qr(axes)[0].T * factors, False)
 
-    def then(self, matrix: Array) -> "Projection":
-        return Projection(
-            matrix * self.matrix.T if self.is_diagonal else matrix @ self.matrix, False
-        )
-
 
 def inverse_cholesky(matrix: Array) -> Array:
     """The lower triangular W for which ``W @ matrix @ W.T`` is the identity.

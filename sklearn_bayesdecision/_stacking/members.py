@@ -25,7 +25,6 @@ DEFAULT_NAMES = ("histograms", "gaussian_process", "kernel_fisher", "parzen", "s
 _CLARITY = (0.25, 0.7)
 _POINTS = ((128, 288), (96, 384), (2560, 10_000))  # of the process, Fisher and Parzen members
 _SCALE_POWERS = (0.3, 0.5)
-_PARZEN_POWER = 1
 _CURVATURE_ROWS = 50_000
 _THREADED_ROWS = 400  # with fewer, threads only wait for each other
 
@@ -95,22 +94,17 @@ class DefaultMembers:
         rng, features = np.random.default_rng(seed), rows.features
         histograms = train_histograms(rows, encoder.sources, rng)
         scales = _scales(histograms.gains, encoder.sources, rows)
-        tempered = Projection.compressing(features.tempered, scales, rng)
+        relevant = Projection.compressing(features.tempered, scales, rng)
         is_wide = len(scales) > MOST_COMPONENTS
-        linear = tempered if is_wide else Projection.scaling(np.ones(len(scales)))
+        even = relevant if is_wide else Projection.scaling(np.ones(len(scales)))
         # The noisier the labels, the less detail can be learned, and the fewer points it takes.
-        clarity = _clarity(histograms.left_out, rows.head(JUDGED_ROWS))
+        clarity = 1 if is_wide else _clarity(histograms.left_out, rows.head(JUDGED_ROWS))
         process, fisher, parzen = (int(np.interp(clarity, _CLARITY, own)) for own in _POINTS)
         jobs: list[Callable[[], Trained]] = [
-            partial(train_process, rows, scales, tempered, len(encoder.scaler.varying), process),
-            partial(train_fisher, rows, linear, fisher),
-            partial(
-                train_parzen,
-                rows,
-                tempered if is_wide else Projection.scaling(scales**_PARZEN_POWER),
-                parzen,
-            ),
-            partial(train_student, rows, linear),
+            partial(train_process, rows, scales, relevant, len(encoder.scaler.varying), process),
+            partial(train_fisher, rows, fisher),
+            partial(train_parzen, rows, even, parzen),
+            partial(train_student, rows, even),
         ]
         if len(rows.codes) < _THREADED_ROWS:
             return cls([histograms, *(job() for job in jobs)], scales)

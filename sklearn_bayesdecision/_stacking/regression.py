@@ -15,6 +15,7 @@ from .member import JUDGED_ROWS, Labelled, inverse_cholesky
 
 _TRIAL_ROWS = 1280
 _MOST_STEPS = 8
+_TOLERANCE = 0.002  # twice the fall in the summed loss that a further step promises
 _LARGEST_MOVE = 8.0  # of a score in one step
 
 
@@ -26,7 +27,8 @@ class Solution(NamedTuple):
 
 def curvatures(proba: Array) -> Array:
     """One curvature (n,) of the log loss for all classes: exact for two, typical for more."""
-    return (1 - np.square(proba).sum(axis=0)) / min(len(proba) - 1, 2)
+    rivals = min(len(proba) - 1, max(len(proba) ** 0.5, 2))  # that share a row's uncertainty
+    return (1 - np.square(proba).sum(axis=0)) / rivals
 
 
 def _gram(design: Array, weights: Array) -> Array:
@@ -123,7 +125,7 @@ def _descend(
         descent = ((targets - proba) * weights) @ design.T - precision * coef
         natural = descent @ whitener.T @ whitener
         size = float(np.vdot(descent, natural))
-        if size < 0.02:
+        if size < _TOLERANCE:
             break
         momentum = max(size - float(np.vdot(previous, natural)), 0) / previous_size  # Polak-Ribiere
         direction = natural + momentum * direction

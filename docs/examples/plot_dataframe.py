@@ -1,6 +1,6 @@
 """
-A DataFrame with holes, text and unequal costs
-==============================================
+A DataFrame with missing values, text and unequal costs
+=======================================================
 
 The table is synthetic. It needs no imputer and no encoder. A missed default costs eight times as
 much as a loan refused in error, and a case can go to review for a fixed cost.

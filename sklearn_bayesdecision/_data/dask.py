@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import dask
 import dask.array as da
 import numpy as np
+from dask.utils import key_split, parse_bytes
 from sklearn.metrics import accuracy_score
 
 from .._runtime.arrays import Array
@@ -26,6 +27,8 @@ R = TypeVar("R")
 _FAN_IN = 4
 # The tasks of these shuffles hand rows on in the order in which they happen to arrive.
 _UNORDERED_SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
+# Copies of these steps give the same rows each time.
+_REPEATABLE_STEPS = {"read_parquet", "getitem", "fillna", "astype"}
 
 
 def tree_reduce(parts: list[Any], summarise: Callable[[Any], R], merge: Callable[[R, R], R]) -> R:
@@ -94,7 +97,7 @@ def _whole_rows(X: Any) -> Any:
         X = X[:].compute_chunk_sizes()
     # Joining the columns must not make a chunk too large for its worker.
     joined_bytes = X.chunksize[0] * X.shape[1] * X.itemsize
-    limit = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    limit = parse_bytes(dask.config.get("array.chunk-size"))
     return X.rechunk({0: "auto", 1: -1} if joined_bytes > limit else {1: -1})
 
 
@@ -115,8 +118,10 @@ class _Parts:
         data = _whole_rows(data)
         # Optimised apart, X and y would each get a copy of the steps that they share.
         self.parts = list(np.ravel(data.to_delayed(optimize_graph=False)))
-        names = {key[0] if isinstance(key, tuple) else key for key in self.parts[0].dask}
-        self.shuffles = {name for name in names if str(name).startswith(_UNORDERED_SHUFFLES)}
+        names = {str(key[0] if isinstance(key, tuple) else key) for key in self.parts[0].dask}
+        self.shuffles = {name for name in names if name.startswith(_UNORDERED_SHUFFLES)}
+        if not isinstance(data, da.Array) and set(map(key_split, names)) <= _REPEATABLE_STEPS:
+            self.parts = data.to_delayed()  # which reads only the columns that are used
         if isinstance(data, da.Array) and not np.isnan(data.shape[0]):
             self.lengths = data.chunks[0]
 

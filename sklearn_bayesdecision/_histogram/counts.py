@@ -23,7 +23,7 @@ _LONG_ROW = 512
 # The counts, the log densities and the temporaries between them.
 _COPIES_OF_COUNTS = 6
 # Bins lie within these bounds, so that the distance between two edges is finite.
-LARGEST = 1e307
+LARGEST = 1e305
 
 
 class Finder(Protocol):

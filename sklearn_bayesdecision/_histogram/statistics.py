@@ -79,7 +79,7 @@ class HistogramStatistics:
         distinct = self.hashes.n_distinct(len(self.count))
         if (distinct == frequencies).all() or self.hashes.share_in_several_classes() >= _SHARED:
             return frequencies
-        n_values = [len(known) for known in self.categories if known is not None]
+        n_values: list[float] = [len(known) for known in self.categories if known is not None]
         if len(self.numeric):
             n_values += self.sketch.n_values().max(axis=0).tolist() if self.sketch else [np.inf]
         is_filled = _FILLED * np.maximum(n_values, 1.0).prod() <= distinct.sum()

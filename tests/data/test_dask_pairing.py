@@ -6,10 +6,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.callbacks import Callback
 from numpy.testing import assert_allclose
 
 import sklearn_bayesdecision as bd
-from sklearn_bayesdecision._data.dask import lazy_accuracy
 
 from ..reference import blobs
 
@@ -41,7 +41,7 @@ def assert_fits_like_memory(X, y, weights):
     model = bd.GaussianBayes().fit(X, y, sample_weight=weights)
     expected = bd.GaussianBayes().fit(FRAME[FEATURES], FRAME["y"], sample_weight=FRAME["w"])
     assert_allclose(model.means_, expected.means_, atol=1e-12)
-    assert lazy_accuracy(model.predict, X, y, weights) == pytest.approx(
+    assert model.score(X, y, weights) == pytest.approx(
         expected.score(FRAME[FEATURES], FRAME["y"], FRAME["w"])
     )
 
@@ -86,3 +86,16 @@ def test_labels_from_another_computation_of_a_shuffle_are_refused():
 def test_an_order_that_repeats_takes_labels_in_memory():
     for table in (merged().persist(), lazy(FRAME[::-1]).set_index("id")):
         assert_fits_like_memory(table[FEATURES], *dask.compute(table["y"], table["w"]))
+
+
+def test_only_the_columns_in_use_are_read_from_parquet(tmp_path):
+    lazy(FRAME.assign(unused=0.0)).to_parquet(tmp_path)
+    table, read = dd.read_parquet(tmp_path), set()
+
+    def note_columns(key, result, *_):
+        read.update(getattr(result, "columns", ()))
+
+    with Callback(posttask=note_columns):
+        assert_fits_like_memory(table[FEATURES], table["y"], table["w"])
+    assert read >= set(FEATURES)
+    assert "unused" not in read

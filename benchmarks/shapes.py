@@ -65,9 +65,13 @@ def peers_for(model: str, draw: Draw) -> dict[str, Any]:
     if draw.form != "sparse":
         return peers
     densify = partial(FunctionTransformer, sparse.csr_array.toarray, accept_sparse=True)
-    peers = {name: lambda make=make: make_pipeline(densify(), make()) for name, make in peers.items()}
+    peers = {
+        name: lambda make=make: make_pipeline(densify(), make()) for name, make in peers.items()
+    }
     if model == "least squares":
-        peers["RidgeClassifier(sparse_cg)"] = partial(scikit_learn.RidgeClassifier, scikit_learn.RIDGE)
+        peers["RidgeClassifier(sparse_cg)"] = partial(
+            scikit_learn.RidgeClassifier, scikit_learn.RIDGE
+        )
     return peers
 
 

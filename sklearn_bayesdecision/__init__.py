@@ -18,6 +18,7 @@ from ._linear.gradient_descent import GradientDescentRegressor
 from ._mixture.classifier import GaussianMixtureBayes
 from ._persistence.saved_form import pickle_by_public_name, restore
 from ._plot.density import ClassDensityDisplay
+from ._plot.projection import ProjectionDisplay
 from ._plot.roc import ROCDisplay
 from ._plot.segmentation import SegmentationDisplay
 from ._public_decision import *  # noqa: F403
@@ -45,6 +46,7 @@ __all__ = [
     "MinimumRiskClassifier",
     "PatchExtractor",
     "PixelScorer",
+    "ProjectionDisplay",
     "ROCCurve",
     "ROCDisplay",
     "ROCPoint",

@@ -30,14 +30,22 @@ class DistinctRows:
     cap: int
 
     @classmethod
-    def of(cls, table: Table, cap: int, earlier: Self | None = None) -> Self:
-        """Those of each class of ``table``. Classes that had plenty ``earlier`` are not read."""
+    def of(cls, table: Table, cap: int, earlier: Self | None = None, jointly: bool = False) -> Self:
+        """Those of each class of ``table``. Classes that had plenty ``earlier`` are not read.
+
+        With ``jointly``, the cap is on the rows of all classes together.
+        """
         plenty = np.zeros(table.n_classes, dtype=bool) if earlier is None else earlier.plenty
         found = cls(np.zeros(0, dtype=np.uint64), plenty, cap)
         # Most tables reach the cap within a few evenly spaced rows, and are read no further.
-        step = max(2 * len(table.X) // (3 * cap * table.n_classes), 1) | 1
-        passes = [slice(None, None, step)] if step > 1 else []
-        for piece in passes + row_slices(len(table.X), max(CHUNK_VALUES, cap * table.n_classes)):
+        enough = cap + 16 if jointly else (cap + cap // 4 + 16) * table.n_classes
+        step = len(table.X) // enough - 1 | 1
+        passes = (
+            [slice(None, None, step)]
+            if step > 1
+            else [slice(enough)] * (len(table.X) > 1.5 * enough)
+        )
+        for piece in passes + row_slices(len(table.X), max(CHUNK_VALUES, enough)):
             if found.plenty.all():
                 break
             wanted = ~found.plenty.take(table.codes[piece])
@@ -46,6 +54,7 @@ class DistinctRows:
             rows = np.arange(*piece.indices(len(table.X)))[wanted]
             keys = table.codes[rows].astype(np.uint64) << _HASH_BITS | row_hashes(table.X, rows)
             found = cls._capped(np.concatenate([found.keys, keys]), found.plenty, cap)
+            found = found.joined() if jointly else found
         return found
 
     @classmethod
@@ -70,6 +79,12 @@ class DistinctRows:
             return self
         keys = np.concatenate([self.keys, other.keys])
         return self._capped(keys, self.plenty | other.plenty, max(self.cap, other.cap))
+
+    def joined(self) -> Self:
+        """The same, but with plenty in every group once all together reach the cap."""
+        if len(self.keys) < self.cap and not self.plenty.any():
+            return self
+        return type(self)(self.keys[:0], np.ones_like(self.plenty), self.cap)
 
     def capped_at(self, cap: int) -> Self:
         return self if cap >= self.cap else self._capped(self.keys.copy(), self.plenty, cap)

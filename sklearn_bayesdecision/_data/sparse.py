@@ -17,7 +17,7 @@ class SparseRows:
     ndim = 2
 
     def __init__(self, matrix: Any) -> None:
-        self.matrix = csr_array(matrix)
+        self.matrix = matrix if isinstance(matrix, csr_array) else csr_array(matrix)
         self.shape: tuple[int, int] = self.matrix.shape
         self.size = self.shape[0] * self.shape[1]
         self.dtype: np.dtype[Any] = self.matrix.dtype
@@ -27,8 +27,28 @@ class SparseRows:
 
     def __getitem__(self, index: Any) -> Array:
         rows, columns = index if isinstance(index, tuple) else (index, None)
-        chosen = self.matrix[rows]
+        chosen = self.sparse_rows(rows)
         return (chosen if columns is None else chosen[:, columns]).toarray()
 
+    def sparse_rows(self, rows: Array | slice) -> Any:
+        """A CSR array of these rows. That of a run of rows is a view, where scipy would copy."""
+        matrix = self.matrix
+        if not isinstance(rows, slice) or rows.step not in (None, 1):
+            return matrix[rows]
+        start, stop, _ = rows.indices(len(self))
+        if stop - start == len(self):
+            return matrix
+        bounds = matrix.indptr[start : stop + 1]
+        entries = slice(bounds[0], bounds[-1])
+        arrays = matrix.data[entries], matrix.indices[entries], bounds - bounds[0]
+        return csr_array(arrays, shape=(len(bounds) - 1, self.shape[1]))
+
     def subset(self, rows: Array | slice) -> "SparseRows":
-        return SparseRows(self.matrix[rows])
+        return SparseRows(self.sparse_rows(rows))
+
+
+class SparseChunks(SparseRows):
+    """The same rows, for code that takes its chunks sparse."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.sparse_rows(index)

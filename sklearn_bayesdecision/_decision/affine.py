@@ -8,9 +8,15 @@ from .._persistence.saved_form import record
 from .._runtime.arrays import Array, centred, thin_product
 from .._runtime.chunks import CHUNK_VALUES
 from .._runtime.lazy import lazy
+from .shortcuts import Expansion
 
 # Terms up to this size may cancel in a score: what is left is good to about 1e-10.
 HARMLESS = 1e6
+
+
+def rows_for_products(n_classes: int, n_features: int) -> int:
+    """A chunk stays in cache, unless it must be longer for BLAS to reuse large coefficients."""
+    return max(4 * CHUNK_VALUES // (n_features + 4 * n_classes), min(4 * n_classes, 512), 16)
 
 
 @record("affine")
@@ -28,7 +34,7 @@ class Affine:
 
     @property
     def chunk_rows(self) -> int:
-        return max(4 * CHUNK_VALUES // (self.coef.shape[1] + 4 * len(self.coef)), 64)
+        return rows_for_products(*self.coef.shape)
 
     @lazy
     def _terms(self) -> tuple[Array, Array | None, Array]:
@@ -42,3 +48,8 @@ class Affine:
         scores = thin_product(coef, centred(X, origin))
         scores += constant
         return scores
+
+    def shortcut(self, offsets: Array | float = 0.0) -> Expansion:
+        """Of these scores plus ``offsets`` (K,)."""
+        coef, origin, constant = self._terms
+        return Expansion(constant[:, 0] + offsets, coef, None, origin)

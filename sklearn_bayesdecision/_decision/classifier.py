@@ -3,16 +3,18 @@
 from abc import ABCMeta
 from collections.abc import Callable
 from copy import copy
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator
 from .._data.parameters import class_priors
+from .._data.sparse import SparseChunks
 from .._data.tables import checked_table, is_dask, read_table
 from .._runtime.arrays import Array
 from .._runtime.chunks import CHUNK_VALUES, map_rows, with_blas_limit
@@ -79,9 +81,30 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
             )
         return map_rows(compute, self._read(X), chunk_rows or self._model.chunk_rows)
 
-    def _map_scores(self, X: Any, decide: Callable[[Array], Array]) -> Array:
-        scores = self._model.scores
-        return self._map_rows(X, lambda rows: decide(scores(rows)))
+    def _map_scores(
+        self, X: Any, decide: Callable[[Array], Array], needs_winner_only: bool = False
+    ) -> Array:
+        """``decide`` on the rows' scores (K, n); with ``needs_winner_only``, on their winners."""
+        model = self._model
+        exact = model.scores
+        shortcut = getattr(model, "shortcut", None) if needs_winner_only or issparse(X) else None
+        finish = (lambda scores: decide(best_class(scores))) if needs_winner_only else decide
+        if shortcut is None:
+            return self._map_rows(X, lambda rows: finish(exact(rows)))
+
+        def of_dense(rows: Array) -> Array:
+            return (
+                decide(shortcut.winners(rows, exact)) if needs_winner_only else decide(exact(rows))
+            )
+
+        if not issparse(X):
+            return self._map_rows(X, of_dense)
+        rows: Any = self._read(X)
+        if (of_sparse := shortcut.of_sparse(rows.matrix)) is None:
+            return map_rows(of_dense, rows, model.chunk_rows)
+        chunk_rows = 2 * CHUNK_VALUES // (len(self.classes_) + rows.matrix.nnz // len(rows)) + 1
+        chunks = cast(Array, SparseChunks(rows.matrix))
+        return map_rows(lambda chunk: finish(of_sparse(chunk)), chunks, chunk_rows)
 
     def predict(self, X: ArrayLike) -> Array:
         """Give each row its best class.
@@ -95,7 +118,7 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         ndarray of shape (n_samples,)
         """
         classes: Any = vars(self).get("classes_")
-        return self._map_scores(X, lambda scores: np.take(classes, best_class(scores)))
+        return self._map_scores(X, lambda best: np.take(classes, best), needs_winner_only=True)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Compute the accuracy.

@@ -1,14 +1,17 @@
 """From class-major scores (K, ...) to posteriors and labels, once for all models."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, log, spread_out
 from .._runtime.lazy import lazy
-from .discriminant import ClosedForm
+
+if TYPE_CHECKING:
+    from .discriminant import ClosedForm
+    from .shortcuts import Shortcut
 
 # The least score that is reported. Sums of a few of them are still finite.
 LOWEST = -float(np.finfo(np.float64).max) / 4
@@ -67,9 +70,14 @@ class BayesRule:
     def scores(self, X: Array) -> Array:
         return self.with_priors(self.density.scores(X))
 
-    def closed_form(self) -> ClosedForm | None:
+    @lazy
+    def shortcut(self) -> "Shortcut | None":
+        make = getattr(self.density, "shortcut", None)
+        return make(self.log_priors[:, 0]) if make and self._all_present else None
+
+    def closed_form(self) -> "ClosedForm | None":
         own = getattr(self.density, "closed_form", lambda: None)()
-        return own and ClosedForm(own.terms, lambda terms: self.with_priors(own.finish(terms)))
+        return own and own._replace(finish=lambda terms: self.with_priors(own.finish(terms)))
 
     def with_priors(self, scores: Array) -> Array:
         scores = self.for_all_classes(scores, -np.inf)
@@ -138,7 +146,8 @@ def best_class(scores: Array) -> Array:
     """``scores.argmax(axis=0)``, without the transposed copy that numpy would make."""
     if len(scores) <= 2:  # one row is a margin between two classes
         return (scores[-1] > (scores[0] if len(scores) == 2 else 0)).view(np.uint8)
-    if len(scores) > 255 or scores.size < 2048:
+    if scores.size < 2048:
         return scores.argmax(axis=0)
-    countdown = np.arange(len(scores), 0, -1, dtype=np.uint8).reshape(-1, *[1] * (scores.ndim - 1))
-    return len(scores) - ((scores == scores.max(axis=0)).view(np.uint8) * countdown).max(axis=0)
+    countdown = np.arange(len(scores), 0, -1, dtype=np.min_scalar_type(len(scores)))
+    is_best = (scores == scores.max(axis=0)).view(np.uint8)
+    return len(scores) - (is_best * countdown.reshape(-1, *[1] * (scores.ndim - 1))).max(axis=0)

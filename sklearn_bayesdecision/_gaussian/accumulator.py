@@ -7,39 +7,41 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
-from .._runtime.arrays import Array, ratio, refuse_infinity
+from .._runtime.arrays import Array, centred, ratio, refuse_infinity
 from .moments import DiagonalMoments, Moments
 
-# Up to this many classes, summing by a dense one-hot product beats a sparse one.
-_DENSE_CLASSES = 8
+# Summing by a dense one-hot product beats a sparse one with few classes, or few multiplications.
+_DENSE_CLASSES, _DENSE_WORK = 8, 2**19
 
 
 @dataclass(frozen=True)
 class Part:
-    """The sums of one piece of rows, for the range of classes that it has."""
+    """The sums of one piece of rows, for the range of C classes that it has."""
 
     classes: slice
-    count: Array
-    weight: Array
-    observed: Array
-    sums: Array
-    products: Array
+    count: Array  # (C,)
+    weight: Array  # (C,)
+    observed: Array  # (C, d), or (C, 1) if nothing is missing
+    sums: Array  # (C, d)
+    products: Array  # shaped as the scatter of C classes
 
 
 class MomentAccumulator:
     """``part`` may run on any thread; ``add`` takes its results in turn."""
 
     def __init__(self, kind: type[Moments], origin: Array) -> None:
-        self.kind, self.origin = kind, origin
+        self.kind, self.origin = kind, origin  # (K, d)
+        self._is_at_zero = not origin.any()
         self.count, self.weight = np.zeros((2, len(origin)))
-        self.observed, self.sums = np.zeros((2, *origin.shape))
+        self.observed, self.sums = np.zeros((len(origin), 1)), np.zeros(origin.shape)
         self.scatter = np.zeros(kind.scatter_shape(*origin.shape))
 
     def part(self, X: Array, codes: Array, weights: Array | None) -> Part:
         """A full or tied scatter leaves out the rows with missing values."""
-        first, last = int(codes.min()), int(codes.max())
-        if first == last:
-            deviations = np.subtract(X, self.origin[first], dtype=np.float64)
+        if self._is_at_zero:
+            deviations = centred(X, None)
+        elif codes[0] == codes[-1] and (codes == codes[0]).all():
+            deviations = np.subtract(X, self.origin[codes[0]], dtype=np.float64)
         else:
             deviations = self.origin.take(codes, axis=0)
             np.subtract(X, deviations, out=deviations)
@@ -48,36 +50,53 @@ class MomentAccumulator:
     def part_of_deviations(
         self, deviations: Array, codes: Array, weights: Array | None, X: Array | None = None
     ) -> Part:
-        """The same from the rows ``X`` less their origins, which it overwrites."""
-        first, last = int(codes.min()), int(codes.max())
-        classes, codes = slice(first, last + 1), codes - first if first else codes
-        members = membership(codes, weights, last + 1 - first)
+        """The same from the rows ``X`` less their origins. Without ``X``, none is missing."""
+        classes, codes = _class_range(codes)
+        n_classes = classes.stop - classes.start
+        members = membership(codes, weights, n_classes, deviations)
         sums, observed = members @ deviations, None
         if X is not None and not isfinite(sums.sum()):
-            weights = np.ones(len(X)) if weights is None else weights
             missing = ~np.isfinite(deviations)
-            incomplete = missing.any(axis=1) & (weights > 0)
-            refuse_infinity(X[incomplete])
-            np.copyto(deviations, 0.0, where=missing)
+            incomplete = missing.any(axis=1)
+            refuse_infinity(X if weights is None else X[incomplete & (weights > 0)])
             if self.kind is DiagonalMoments:
+                deviations = np.where(missing, 0.0, deviations)
                 observed = members @ (~missing).astype(np.float64)
             else:
-                weights = weights * ~incomplete
-                members = membership(codes, weights, last + 1 - first)
+                rows = np.flatnonzero(~incomplete)
+                deviations, codes = deviations[rows], codes[rows]
+                weights = None if weights is None else weights[rows]
+                members = membership(codes, weights, n_classes, deviations)
             sums = members @ deviations
-        weight = members @ np.ones(len(codes))
-        count = weight if weights is None else np.bincount(codes, weights > 0)
+        count, weight = _totals(codes, weights, n_classes, members)
         products = self.kind.products(deviations, codes, weights, members)
-        return Part(
-            classes,
-            count,
-            weight,
-            weight[:, None] if observed is None else observed,
-            sums,
-            products,
-        )
+        observed = weight[:, None] if observed is None else observed
+        return Part(classes, count, weight, observed, sums, products)
+
+    def part_of_sparse(self, X: Any, codes: Array, weights: Array | None) -> Part:
+        """The same for finite rows in CSR form, whose origin is zero."""
+        classes, codes = _class_range(codes)
+        shape, sizes = (classes.stop - classes.start, X.shape[1]), np.diff(X.indptr)
+        X = X.astype(np.float64)  # a copy, in which repeated entries may be summed
+        if not X.has_canonical_format:
+            X.sum_duplicates()
+            sizes = np.diff(X.indptr)
+        cells = (codes.astype(np.intp) * shape[1]).repeat(sizes) + X.indices
+        values = X.data if weights is None else X.data * weights.repeat(sizes)
+        sums = np.bincount(cells, values, shape[0] * shape[1]).reshape(shape)
+        if self.kind is DiagonalMoments:
+            products = np.bincount(cells, values * X.data, sums.size).reshape(shape)
+        else:  # the rows of each class have columns of their own, unless the scatter is shared
+            n_scatters = self.kind.scatter_shape(*shape)[0]
+            spread = values, cells if n_scatters > 1 else X.indices, X.indptr
+            weighted = csc_array(spread, shape=(n_scatters * shape[1], X.shape[0]))
+            products = (weighted.tocsr() @ X).toarray().reshape(n_scatters, shape[1], shape[1])
+        count, weight = _totals(codes, weights, shape[0])
+        return Part(classes, count, weight, weight[:, None], sums, products)
 
     def add(self, part: Part) -> None:
+        if part.observed.shape[1] > self.observed.shape[1]:
+            self.observed = self.observed.repeat(part.observed.shape[1], axis=1)
         self.count[part.classes] += part.count
         self.weight[part.classes] += part.weight
         self.observed[part.classes] += part.observed
@@ -87,8 +106,26 @@ class MomentAccumulator:
     def moments(self) -> Moments:
         shift = ratio(self.sums, self.observed)
         self.scatter -= self.kind.outer(shift * np.sqrt(self.observed))
-        origin = np.where(self.observed > 0, self.origin, 0.0)
-        return self.kind(self.count, self.weight, self.observed, origin, shift, self.scatter)
+        origin = self.origin if self.observed.all() else self.origin * (self.observed > 0)
+        observed = self.observed.repeat(origin.shape[1] // self.observed.shape[1], axis=1)
+        return self.kind(self.count, self.weight, observed, origin, shift, self.scatter)
+
+
+def _class_range(codes: Array) -> tuple[slice, Array]:
+    """The classes from the least to the greatest in ``codes``, and the codes within those."""
+    first, last = int(codes.min()), int(codes.max())
+    return slice(first, last + 1), codes - first if first else codes
+
+
+def _totals(
+    codes: Array, weights: Array | None, n_classes: int, members: Any = None
+) -> tuple[Array, Array]:
+    """Each class's count of rows with a non-zero weight, and its weight."""
+    if isinstance(members, np.ndarray) and n_classes <= 4:  # faster than counting
+        weight = members.sum(axis=1)
+    else:
+        weight = np.bincount(codes, weights, n_classes).astype(np.float64, copy=False)
+    return weight if weights is None else np.bincount(codes, weights > 0, n_classes), weight
 
 
 def shared_part(X: Array, members: Array) -> Part:
@@ -97,9 +134,11 @@ def shared_part(X: Array, members: Array) -> Part:
     return Part(slice(None), weight, weight, weight[:, None], members @ X, members @ np.square(X))
 
 
-def membership(codes: Array, weights: Array | None, n_classes: int) -> Any:
-    """The (K, n) matrix that holds each row's weight at its class."""
-    if n_classes <= _DENSE_CLASSES:
+def membership(codes: Array, weights: Array | None, n_classes: int, rows: Array) -> Any:
+    """The (K, n) matrix that holds each row's weight at its class, to sum ``rows`` (n, d)."""
+    # A sparse product would first copy rows that are stored by column.
+    most = _DENSE_CLASSES * (1 if rows.flags.c_contiguous or rows.shape[1] < 16 else 8)
+    if n_classes <= most or n_classes * len(rows) * (rows.shape[1] + 16) < _DENSE_WORK:
         members = codes == np.arange(n_classes, dtype=codes.dtype)[:, None]
         return members.astype(np.float64) if weights is None else members * weights
     entries = np.ones(len(codes)) if weights is None else weights

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._decision.affine import HARMLESS, Affine
 from .._decision.discriminant import ClosedForm, QuadraticForms
+from .._decision.shortcuts import Shortcut
 from .._runtime.arrays import Array
 from .._runtime.lazy import lazy
 from .covariance.base import Covariance, DistanceKernel
@@ -18,6 +19,7 @@ from .covariance.conditional import (
     missing_groups,
 )
 from .densities import Gaussians, Measure
+from .whitening import QuadraticShortcut, affine_maps
 
 
 class Conditioned(NamedTuple):
@@ -99,6 +101,12 @@ class QuadraticGaussians(CorrelatedGaussians):
         terms = QuadraticForms(self.means, whiteners, self.log_norms, self.centre)
         return ClosedForm(terms, lambda scores: scores)
 
+    def shortcut(self, log_priors: Array) -> Shortcut | None:
+        if (whiteners := self.covariance.whiteners) is None:
+            return None
+        maps, scale = affine_maps(whiteners, self.means - self.centre), self.standardizer.scale
+        return QuadraticShortcut(self.log_norms + log_priors, maps, self.centre, scale)
+
     def _fast_distances(self, X: Array) -> Array:
         return self._kernel.compute(X)
 
@@ -131,8 +139,20 @@ class LinearGaussians(CorrelatedGaussians):
     def closed_form(self) -> ClosedForm:
         return ClosedForm(self.affine, lambda scores: scores)
 
+    def shortcut(self, log_priors: Array) -> Shortcut:
+        return self.affine.shortcut(log_priors)
+
     def _fast_scores(self, X: Array) -> Array:
-        return self.affine(X)
+        if len(self.means) != 2:
+            return self.affine(X)
+        scores = np.zeros((2, len(X)))
+        scores[1:] = self._margin(X)
+        return scores
+
+    @lazy
+    def _margin(self) -> Affine:
+        """Two classes need one product, not two."""
+        return Affine(np.diff(self.affine.coef, axis=0), np.diff(self.bias), self.centre)
 
     def _fast_distances(self, X: Array) -> Array:
         return self._from_centre.compute(X) - 2 * self.affine(X)

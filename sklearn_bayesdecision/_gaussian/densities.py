@@ -12,6 +12,7 @@ import numpy as np
 
 from .._decision.discriminant import ClosedForm
 from .._decision.posterior import LOWEST
+from .._decision.shortcuts import Shortcut
 from .._runtime.arrays import Array, refuse_infinity, take_rows
 from .covariance.base import Covariance
 
@@ -45,21 +46,10 @@ class Gaussians(ABC):
         constant = units.log_volume + 0.5 * units.rank * np.log(2 * np.pi)
         self.log_norms = np.zeros(len(means)) - 0.5 * covariance.log_det - constant
         # Rows are taken about this point, so that an offset in the data costs no digits.
-        self.centre = self._central_point()
+        self.centre = covariance.central_point(means)
         if units.basis is not None:
             off_span = units.off_span(units.deviations(self.centre, means[0]))
             self.centre -= units.expand(off_span) * units.scale
-
-    def _central_point(self) -> Array:
-        """In each column, the median of the means, with the narrowest classes weighing most."""
-        if len(self.covariance) == 1:
-            return _lower_median(self.means)
-        sharpness = self.standardizer.expand(self.covariance.variances**-0.5)
-        if sharpness.max() < 100 * self.standardizer.select(sharpness).min(initial=np.inf):
-            return _lower_median(self.means)
-        order, columns = self.means.argsort(axis=0), np.arange(self.means.shape[1])
-        weights = sharpness[order, columns].cumsum(axis=0)
-        return self.means[order[(weights >= weights[-1] / 2).argmax(axis=0), columns], columns]
 
     def scores(self, X: Array) -> Array:
         """Finite log likelihoods, up to a term that each row has in all its classes."""
@@ -92,6 +82,9 @@ class Gaussians(ABC):
         return self.measure(X).log_likelihood
 
     def closed_form(self) -> ClosedForm | None:
+        return None
+
+    def shortcut(self, log_priors: Array) -> Shortcut | None:
         return None
 
     def _careful_scores(self, X: Array) -> Array:
@@ -127,16 +120,6 @@ class Gaussians(ABC):
     @abstractmethod
     def distances_by_column(self, X: Array) -> Array:
         """Each active column's part (K, n, a) of the distances, 0 where it is missing."""
-
-
-def _lower_median(means: Array) -> Array:
-    if len(means) == 2:
-        return means.min(axis=0)
-    if len(means) == 3:  # sorting so short an axis is slow
-        a, b, c = means
-        return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
-    some = means[:: len(means) // 16 + 1]
-    return np.sort(some, axis=0)[(len(some) - 1) // 2]
 
 
 def _is_mostly_incomplete(rows: Array) -> bool:

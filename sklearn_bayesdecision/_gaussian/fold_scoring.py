@@ -220,11 +220,11 @@ class _ScoredModel(GaussianBayes):
     def remember(self, X: Any, scores: Array) -> None:
         self._known = X, scores
 
-    def predict(self, X: Any) -> Array:
-        return self._map_scores(X, lambda scores: self.classes_[best_class(scores)])
-
-    def _map_scores(self, X: Any, decide: Callable[[Array], Array]) -> Array:
+    def _map_scores(
+        self, X: Any, decide: Callable[[Array], Array], needs_winner_only: bool = False
+    ) -> Array:
         if X is not self._known[0]:
-            return super()._map_scores(X, decide)
+            return super()._map_scores(X, decide, needs_winner_only)
+        scores = self._known[1]
         with np.errstate(all="ignore"):
-            return decide(self._known[1].copy()).T
+            return decide(best_class(scores) if needs_winner_only else scores.copy()).T

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._decision.affine import HARMLESS
+from .._decision.affine import HARMLESS, rows_for_products
+from .._decision.shortcuts import Expansion
 from .._runtime.arrays import Array, centred, refuse_infinity, thin_product
-from .._runtime.chunks import CHUNK_VALUES
 from .._runtime.lazy import lazy
 from .covariance.base import Covariance
 from .densities import Gaussians, Measure
@@ -16,7 +16,7 @@ class IndependentGaussians(Gaussians):
         units = self.standardizer
         precisions = units.expand(covariance.precision_diagonals) / units.scale**2
         self._precisions = np.broadcast_to(precisions, means.shape)
-        self.chunk_rows = max(2 * CHUNK_VALUES // (means.shape[1] + 2 * len(means)), 16)
+        self.chunk_rows = rows_for_products(len(means), 2 * means.shape[1])
 
         far = (means * precisions * means).sum(axis=1).max() > HARMLESS
         self._origin = self.centre if far else None
@@ -28,7 +28,7 @@ class IndependentGaussians(Gaussians):
         self._quadratic[:, self._sharp] = 0.0
         self._linear = np.asfortranarray(-2 * self._quadratic * self._offsets)
         self._heights = self._quadratic * self._offsets * self._offsets
-        self._constant = (self.log_norms + self._heights.sum(axis=1))[:, None]
+        self._constant = (self.log_norms - self.log_norms[0] + self._heights.sum(axis=1))[:, None]
         # What all classes share is left out of the scores, where far rows would lose the rest.
         self._contrast = self._quadratic - self._quadratic.max(axis=0)
         self._degree = 2 if self._contrast.any() or len(self._sharp) else 1
@@ -38,6 +38,12 @@ class IndependentGaussians(Gaussians):
         """Shape (K, d)."""
         active = self.standardizer.active
         return 0.5 * np.log(np.where(active, self._precisions / (2 * np.pi), 1.0))
+
+    def shortcut(self, log_priors: Array) -> Expansion | None:
+        if len(self._sharp):
+            return None
+        constant = self._constant[:, 0] + log_priors
+        return Expansion(constant, self._linear, self._contrast, self._origin)
 
     def _expand(self, Z: Array, quadratic: Array, missing: Array | None = None) -> Array:
         scores = thin_product(self._linear, Z)

@@ -28,6 +28,11 @@ def square_root(matrix: Array, tolerance: float) -> tuple[Array, Array]:
     return root, pivots[:rank] - 1
 
 
+def rank_of(matrix: Array, tolerance: float) -> int:
+    """Of a positive semidefinite matrix."""
+    return int(lapack.dpstrf(matrix.T, tol=tolerance, lower=True)[2])
+
+
 def invert_triangle(lower: Array) -> Array:
     # The transposes hand LAPACK its own memory order.
     return lapack.dtrtri(lower.T, lower=False)[0].T if lower.size else lower

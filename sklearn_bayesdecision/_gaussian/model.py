@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 from .._decision.affine import HARMLESS
 from .._decision.discriminant import ClosedForm
 from .._decision.posterior import BayesRule
+from .._decision.shortcuts import Shortcut
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, refuse_infinity
 from .._runtime.chunks import CHUNK_VALUES, with_blas_limit
@@ -82,6 +83,9 @@ class GaussianDensities:
 
     def closed_form(self) -> ClosedForm | None:
         return self.gaussians.closed_form() if self.tails is None else None
+
+    def shortcut(self, log_priors: Array) -> Shortcut | None:
+        return self.gaussians.shortcut(log_priors) if self.tails is None else None
 
     def tail_probability(self, measure: Measure) -> Array:
         if self.tails is not None:

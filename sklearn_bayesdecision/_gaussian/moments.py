@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._persistence.saved_form import record
-from .._runtime.arrays import Array, ratio, spread_out
+from .._runtime.arrays import Array, gather, ratio, spread_out
 from .._runtime.lazy import lazy
 from .._runtime.memory import require_memory
 
@@ -41,7 +41,7 @@ class Moments:
 
     @staticmethod
     def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
-        """The scatter about zero of ``rows``, which it overwrites. ``members`` sums by class."""
+        """The scatter about zero of ``rows`` (n, d). ``members`` sums by class."""
         raise NotImplementedError
 
     @staticmethod
@@ -79,7 +79,10 @@ class Moments:
 
     def divisors(self, ddof: int) -> tuple[Array, Array]:
         """What divides each scatter (G,), and their sum, to give a covariance."""
-        weight, rows = self.per_scatter(self.weight), self.per_scatter(self.rows)
+        weight = self.per_scatter(self.weight)
+        if not ddof and weight.all():
+            return weight, weight.sum()
+        rows = self.per_scatter(self.rows)
         n_means = self.per_scatter((self.weight > 0).astype(np.float64))
         own = divisor(weight, rows, n_means * ddof)
         return own, divisor(weight.sum(), rows.sum(), n_means.sum() * ddof)
@@ -191,11 +194,11 @@ class FullMoments(Moments):
         rows = _weighted(rows, weights)
         if (codes[1:] < codes[:-1]).any():
             order = codes.argsort(kind="stable")
-            rows, codes = rows.take(order, axis=0), codes.take(order)
+            rows, codes = gather(rows, order), codes.take(order)
         result = np.empty((members.shape[0], rows.shape[1], rows.shape[1]))
         starts = codes.searchsorted(np.arange(len(result), dtype=codes.dtype)).tolist()
         for out, start, stop in zip(result, starts, [*starts[1:], len(rows)]):
-            np.dot(rows[start:stop].T, rows[start:stop], out=out)
+            np.matmul(rows[start:stop].T, rows[start:stop], out=out)
         return result
 
     @staticmethod
@@ -219,7 +222,7 @@ class TiedMoments(Moments):
 
     @staticmethod
     def outer(rows: Array) -> Array:
-        return np.dot(rows.T, rows)[None]
+        return (rows.T @ rows)[None]
 
     @staticmethod
     def owner(classes: slice) -> slice:
@@ -244,9 +247,9 @@ class DiagonalMoments(Moments):
 
     @staticmethod
     def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
-        if weights is not None:
-            rows[weights == 0] = 0.0  # or an overflow there would give NaN
-        return members @ np.square(rows, out=rows)
+        if weights is not None and not weights.all():
+            rows = rows * (weights > 0)[:, None]  # or an overflow there would give NaN
+        return members @ np.square(rows)
 
     @staticmethod
     def outer(rows: Array) -> Array:
@@ -307,7 +310,7 @@ KINDS: dict[str, type[Moments]] = {
 
 
 def _weighted(rows: Array, weights: Array | None) -> Array:
-    return rows if weights is None else np.multiply(rows, np.sqrt(weights)[:, None], out=rows)
+    return rows if weights is None else rows * np.sqrt(weights)[:, None]
 
 
 def divisor(weight: Array, rows: Array, lost_rows: Array | int) -> Array:

@@ -110,7 +110,7 @@ class RowMoments(Moments):
 
 def sum_by_owner(rows: Array, owners: Array, n_owners: int) -> Any:
     """From rows (M, c) to their sums (n_owners, c)."""
-    return membership(owners, None, n_owners) @ rows
+    return membership(owners, None, n_owners, rows) @ rows
 
 
 def centred_rows(table: Table, is_tied: bool) -> RowMoments:
@@ -126,7 +126,10 @@ def centred_rows(table: Table, is_tied: bool) -> RowMoments:
         weights = None if table.weights is None else table.weights[order[piece]]
         for start in range(0, len(own), step := CHUNK_VALUES // table.n_features + 1):
             own[start : start + step] = gather(table.X, order[piece][start : start + step])
-        members, present = membership(local, weights, local[-1] + 1), np.unique(codes)
+        members, present = (
+            membership(local, weights, int(local[-1]) + 1, own),
+            np.unique(codes),
+        )
         if not isfinite((members @ own).sum()):
             refuse_infinity(own)
             if np.isnan(own).any():

@@ -2,7 +2,8 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,7 +15,8 @@ from .._runtime.arrays import Array
 from .covariance import estimate_covariances
 from .covariance.estimate import Estimate
 from .missing import MAX_STEPS, moments_with_missing
-from .moments import KINDS, Moments
+from .moments import KINDS, DiagonalMoments, Moments
+from .summarise import refuse_unsquarable, summarise
 
 # Distinct rows are counted up to this many, and four more for each feature of a covariance.
 _LEAST_CAP = 256
@@ -32,13 +34,27 @@ class GaussianStatistics:
 
     @classmethod
     def gather(
-        cls, rows: Rows, kind: str, earlier: Self | None = None, as_matrices: bool = False
+        cls,
+        rows: Rows,
+        kind: str,
+        earlier: Self | None = None,
+        as_matrices: bool = False,
+        counts_always: bool = True,
     ) -> Self:
-        """Those of ``rows``, merged with ``earlier`` ones. Missing values are filled in by EM."""
-        distinct = count_distinct(rows, kind, earlier.distinct if earlier else None)
-        moments, converged = moments_with_missing(
-            rows, KINDS[kind], distinct, earlier.moments if earlier else None, as_matrices
-        )
+        """Those of ``rows``, merged with ``earlier`` ones. Missing values are filled in by EM.
+
+        Unless ``counts_always``, distinct rows are counted only as far as "auto" shrinkage needs.
+        """
+        counted, before = (earlier.distinct, earlier.moments) if earlier else (None, None)
+        if kind == "diag" and not counts_always:
+            moments = summarise(rows, DiagonalMoments, before)
+            moments = cast(DiagonalMoments, before.merge(moments) if before else moments)
+            refuse_unsquarable(moments)
+            # A variance above 0 stays so, and is shrunk only with fewer than three rows.
+            is_regular = moments.is_complete and (moments.squares > 0).all()
+            return cls(moments, count_distinct(rows, kind, counted, 4 if is_regular else None))
+        distinct = count_distinct(rows, kind, counted)
+        moments, converged = moments_with_missing(rows, KINDS[kind], distinct, before, as_matrices)
         if not converged:
             warnings.warn(
                 f"EM for the missing values did not converge in {MAX_STEPS} steps: some features "
@@ -61,7 +77,8 @@ class GaussianStatistics:
         return self.moments.weight
 
     def merge(self, other: Self) -> Self:
-        return type(self)(self.moments.merge(other.moments), self.distinct.merge(other.distinct))
+        distinct = _settled(self.distinct.merge(other.distinct), self.kind)
+        return type(self)(self.moments.merge(other.moments), distinct)
 
     def regroup(self, positions: Array, n_classes: int) -> Self:
         moments = self.moments.regroup(positions, n_classes)
@@ -72,7 +89,7 @@ class GaussianStatistics:
         if kind == self.kind:
             return self
         distinct = self.distinct.capped_at(_cap(kind, self.moments.origin.shape[1]))
-        return type(self)(self.moments.reduced_to(KINDS[kind]), distinct)
+        return type(self)(self.moments.reduced_to(KINDS[kind]), _settled(distinct, kind))
 
     def estimate(self, **options: Any) -> Estimate:
         """The covariances of the classes that have rows, before shrinkage."""
@@ -83,9 +100,21 @@ class GaussianStatistics:
         return estimate_covariances(moments, evidence, **options)
 
 
-def count_distinct(rows: Rows, kind: str, earlier: DistinctRows | None = None) -> DistinctRows:
+def count_distinct(
+    rows: Rows, kind: str, earlier: DistinctRows | None = None, cap: int | None = None
+) -> DistinctRows:
     if earlier is not None and earlier.plenty.all():
         return earlier
-    cap = _cap(kind, rows.n_features)
-    found = rows.reduce(lambda table: DistinctRows.of(table, cap, earlier), DistinctRows.merge)
-    return found if earlier is None else earlier.merge(found)
+    count = partial(
+        DistinctRows.of,
+        cap=cap or _cap(kind, rows.n_features),
+        earlier=earlier,
+        jointly=kind == "tied",
+    )
+    found = rows.reduce(count, DistinctRows.merge)
+    return _settled(found if earlier is None else earlier.merge(found), kind)
+
+
+def _settled(distinct: DistinctRows, kind: str) -> DistinctRows:
+    """All the classes' rows stand behind a tied covariance."""
+    return distinct.joined() if kind == "tied" else distinct

@@ -3,20 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from math import isfinite
+from typing import Any, cast
 
 import numpy as np
 
 from .._data.rows import Rows, Table
+from .._data.sparse import SparseRows
 from .._runtime.arrays import Array, gather
 from .._runtime.chunks import CHUNK_VALUES, row_slices, run_chunks, with_blas_limit
 from .._runtime.memory import require_memory
 from .accumulator import MomentAccumulator, Part
-from .moments import FullMoments, Moments, TiedMoments, merge_moments, require_memory_for_moments
+from .moments import (
+    DiagonalMoments,
+    FullMoments,
+    Moments,
+    TiedMoments,
+    merge_moments,
+    require_memory_for_moments,
+)
 from .row_moments import RowMoments, centred_rows, keeps_rows
 
 # Shorter products spend their time writing the d x d result.
 _PRODUCT_ROWS = 1024
-_SAMPLE_ROWS = 512
+_SAMPLE_ROWS, _PROBED_ROWS = 512, 32
 # An origin more than 16 deviations from the mean costs enough digits to be worth a second pass.
 _MOST_CANCELLATION = 16**2
 # The centred rows, their basis and the temporaries between them.
@@ -41,31 +51,74 @@ def summarise(
         )
         return rows.reduce(partial(centred_rows, is_tied=kind is TiedMoments), merge_moments)
     require_memory_for_moments(kind, rows.n_classes, rows.n_features)
-    is_near = earlier is not None and earlier.observed.all()
-    origin = earlier.origin + earlier.shift if earlier is not None and is_near else None
+    summarise_table = partial(_summarise_table, kind=kind, earlier=earlier)
     return rows.reduce(
-        lambda table: with_blas_limit(partial(_summarise_table, table, kind, origin)), merge_moments
+        lambda table: with_blas_limit(partial(summarise_table, table)), merge_moments
     )
 
 
-def _summarise_table(table: Table, kind: type[Moments], origin: Array | None) -> Moments:
-    pieces = _pieces(table, kind)
+def _summarise_table(table: Table, kind: type[Moments], earlier: Moments | None) -> Moments:
+    """Sum about the cheapest origin that turns out to cost no digits."""
+    if _is_near_zero(table, kind, earlier):
+        moments = _summed_about(np.zeros((table.n_classes, table.n_features)), table, kind)
+        if _is_accurate(moments):
+            return moments
+    is_known = earlier is not None and earlier.observed.all()
+    origin = earlier.origin + earlier.shift if earlier and is_known else _origins(table)
+    moments = _summed_about(origin, table, kind)
+    return moments if _is_accurate(moments) else _summed_about(origin + moments.shift, table, kind)
 
-    def summed_about(origin: Array) -> Moments:
-        tally = MomentAccumulator(kind, origin)
 
-        def part(rows: slice | Array) -> Part:
-            piece = table.take(rows)
-            return tally.part(piece.X, piece.codes, piece.weights)
+def _summed_about(origin: Array, table: Table, kind: type[Moments]) -> Moments:
+    accumulator = MomentAccumulator(kind, origin)
 
-        run_chunks(part, pieces, tally.add)
-        return tally.moments()
+    def dense_part(rows: slice | Array) -> Part:
+        piece = table.take(rows)
+        return accumulator.part(piece.X, piece.codes, piece.weights)
 
-    moments = summed_about(_origins(table) if origin is None else origin)
+    def sparse_part(rows: slice) -> Part:
+        piece = table.subset(rows)
+        return accumulator.part_of_sparse(
+            cast(SparseRows, piece.X).matrix, piece.codes, piece.weights
+        )
+
+    if _is_very_sparse(table.X, kind) and not origin.any():
+        # A piece's entries should outnumber those of the sums that it gives.
+        n_entries = max(CHUNK_VALUES, accumulator.scatter.size, origin.size)
+        length = n_entries * len(table.X) // (cast(SparseRows, table.X).matrix.nnz + len(table.X))
+        run_chunks(sparse_part, row_slices(len(table.X), length), accumulator.add)
+    else:
+        run_chunks(dense_part, _pieces(table, kind), accumulator.add)
+    return accumulator.moments()
+
+
+def _is_very_sparse(X: Any, kind: type[Moments]) -> bool:
+    """Whether sparse sums beat dense chunks, and need no care for missing or huge values."""
+    if not isinstance(X, SparseRows):
+        return False
+    share, values = X.matrix.nnz / X.size, X.matrix.data
+    is_moderate = -1e100 < float(values.min(initial=0)) <= float(values.max(initial=0)) < 1e100
+    return is_moderate and share < (0.15 if kind is DiagonalMoments else 0.04)
+
+
+def _is_accurate(moments: Moments) -> bool:
     cancelled = moments.per_scatter(moments.shift**2 * moments.observed)
-    if (cancelled > _MOST_CANCELLATION * moments.squares).any():
-        return summed_about(moments.origin + moments.shift)
-    return moments
+    return bool((cancelled <= _MOST_CANCELLATION * moments.squares).all()) and isfinite(
+        cancelled.sum()
+    )
+
+
+def _is_near_zero(table: Table, kind: type[Moments], earlier: Moments | None) -> bool:
+    """A guess at whether sums about zero, which spare a pass over the rows, will be accurate."""
+    # In a class of few rows, some column is bound to vary little.
+    if len(table.X) < 16 * kind.scatter_shape(table.n_classes, 1)[0]:
+        return isinstance(table.X, SparseRows)
+    if earlier is not None and earlier.observed.all():
+        sizes = earlier.per_scatter((earlier.origin + earlier.shift) ** 2 * earlier.observed)
+        return bool((sizes <= _MOST_CANCELLATION / 4 * earlier.squares).all())
+    sample = table.X[:: len(table.X) // _PROBED_ROWS | 1].astype(np.float64, copy=False)
+    sums, squares = sample.sum(axis=0), np.einsum("nd,nd->d", sample, sample)
+    return not (sums * sums > (1 - 4 / _MOST_CANCELLATION) * len(sample) * squares).any()
 
 
 def _pieces(table: Table, kind: type[Moments]) -> Sequence[slice | Array]:

@@ -138,6 +138,4 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
         -------
         ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
         """
-        rule = self._model
-        wanted = 0 if len(self.classes_) == 2 else slice(None)
-        return self._map_rows(X, lambda rows: rule.scores(rows)[wanted])
+        return self._map_scores(X, lambda margins: margins[0] if len(margins) == 1 else margins)

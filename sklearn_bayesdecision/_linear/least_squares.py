@@ -4,17 +4,19 @@ from dataclasses import dataclass
 from math import isfinite
 
 import numpy as np
-from scipy.linalg import lstsq
+from scipy.linalg import cho_solve, lstsq
 
 from .._decision.affine import Affine
 from .._decision.discriminant import ClosedForm
 from .._decision.posterior import as_scores
+from .._decision.shortcuts import Shortcut
 from .._gaussian.covariance.span import products
 from .._gaussian.linalg import RowSpace, diagonals, inverse_factors, rounding_tolerance, square_root
 from .._gaussian.moments import Moments
 from .._gaussian.row_moments import RowMoments
 from .._persistence.saved_form import record
 from .._runtime.arrays import EPS, Array, has_missing, spread_out, take_rows
+from .._runtime.lazy import lazy
 
 # Normal equations square the condition number, so they are used only above this eigenvalue.
 _WELL_CONDITIONED = 1e-8
@@ -46,6 +48,10 @@ class LinearRule:
             # Terms of both signs overflowed; their sum, taken smaller, still has a sign.
             margins[:, bad] = np.ldexp(self.affine.coef @ np.ldexp(rows, -600).T, 600)
         return self.without_absent(margins)
+
+    @lazy
+    def shortcut(self) -> Shortcut | None:
+        return None if len(self.absent) else self.affine.shortcut()
 
     def closed_form(self) -> ClosedForm:
         return ClosedForm(self.affine, lambda margins: as_scores(self.without_absent(margins)))
@@ -105,17 +111,23 @@ def _in_column_space(within: Array, rows: Array, alpha: float, spread: Array) ->
 def _in_row_space(centred: Array, rows: Array, alpha: float, spread: Array) -> Array:
     """The solution is a combination of the rows, so only their products are factored."""
     stacked = np.vstack([rows, centred])
+    # Under a penalty, columns in very different units would hide the small ones from the products.
+    if alpha and spread.max() * _WELL_CONDITIONED > max(np.median(spread), alpha):
+        return _by_orthogonal_factors(centred, rows, alpha, spread)
     scale = 1.0 if alpha else np.sqrt(np.einsum("md,md->d", stacked, stacked))
     if not alpha:
         stacked /= scale
-    gram = products(stacked)
+    gram, targets = products(stacked), np.eye(len(stacked), len(rows))
+    if alpha > _WELL_CONDITIONED * gram.diagonal().max():
+        diagonals(gram)[...] += alpha
+        return stacked.T @ cho_solve(
+            (np.linalg.cholesky(gram).T, False), targets, check_finite=False
+        )
     space = RowSpace.of(gram, rounding_tolerance(len(gram)) * gram.diagonal().max())
     normal = space.coordinates.T @ space.coordinates
     diagonals(normal)[...] += alpha
     (inverse,), (singular,) = inverse_factors(normal[None], _WELL_CONDITIONED)
-    # Columns in very different units hide the small ones from the products.
-    is_lopsided = alpha and spread.max() * _WELL_CONDITIONED > max(np.median(spread), alpha)
-    if singular or is_lopsided or space.conditioning < _WELL_CONDITIONED:
+    if singular or space.conditioning < _WELL_CONDITIONED:
         return _by_orthogonal_factors(centred, rows, alpha, spread)
     solution = inverse.T @ (inverse @ space.coordinates[: len(rows)].T)
     return ((solution.T @ space.recipe) @ stacked / scale).T

@@ -40,7 +40,8 @@ def take_rows(X: Array, rows: Array) -> Array:
 def centred(X: Array, centre: Array | None) -> Array:
     """``X - centre`` in float64. With no centre this may be ``X`` itself."""
     if centre is None:
-        return X.astype(np.float64, copy=False)
+        # BLAS needs one axis to be contiguous.
+        return X.astype(np.float64, copy=X.itemsize not in X.strides or min(X.strides) <= 0)
     return np.subtract(X, centre, dtype=np.float64, order=working_order(X))
 
 
@@ -49,7 +50,7 @@ def thin_product(coef: Array, X: Array) -> Array:
     slab = max(_SLAB_VALUES // X.shape[1], 64)
     if len(X) <= 2 * slab:
         return coef @ X.T
-    whole, out = len(X) // slab * slab, np.empty((len(coef), len(X)))
+    whole, out = len(X) // slab * slab, np.empty((len(coef), len(X)), coef.dtype)
     slabs = X[:whole].reshape(-1, slab, X.shape[1]).swapaxes(1, 2)
     np.matmul(coef, slabs, out=out[:, :whole].reshape(len(coef), -1, slab).swapaxes(0, 1))
     np.matmul(coef, X[whole:].T, out=out[:, whole:])

@@ -57,6 +57,15 @@ class Covariance(ABC):
         """The squared Mahalanobis lengths (K, n) of rows (K, n, a)."""
         return np.einsum("...a,...a->...", deviations, self.solve(deviations))
 
+    def central_point(self, means: Array) -> Array:
+        """In each column, the median of ``means`` (K, d), with the narrowest weighing most."""
+        variances = self.variances
+        if len(self) == 1 or variances.max(initial=0) < 1e4 * variances.min(initial=np.inf):
+            return lower_median(means)
+        order, columns = means.argsort(axis=0), np.arange(means.shape[1])
+        weights = self.standardizer.expand(variances**-0.5)[order, columns].cumsum(axis=0)
+        return means[order[(weights >= weights[-1] / 2).argmax(axis=0), columns], columns]
+
     def distance_kernel(self, means: Array, centre: Array) -> DistanceKernel:
         """The fastest way from complete rows to their distances from ``means`` (K, d)."""
         raise NotImplementedError
@@ -115,3 +124,14 @@ class Covariance(ABC):
     def _matrices(self) -> Array:
         """Shape (G, a, a)."""
         raise NotImplementedError
+
+
+def lower_median(means: Array) -> Array:
+    """Of each column of ``means`` (K, d), or of a few of its rows if it has many."""
+    if len(means) == 2:
+        return means.min(axis=0)
+    if len(means) == 3:  # sorting so short an axis is slow
+        a, b, c = means
+        return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    some = means[:: len(means) // 16 + 1]
+    return np.sort(some, axis=0)[(len(some) - 1) // 2]

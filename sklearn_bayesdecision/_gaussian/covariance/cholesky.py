@@ -11,7 +11,7 @@ from ..._runtime.arrays import EPS, Array
 from ..._runtime.chunks import CHUNK_VALUES
 from ..._runtime.lazy import lazy
 from ..linalg import diagonals, inverse_factors, square_root
-from ..whitening import Whitening, affine_maps, with_ones
+from ..whitening import affine_maps, quadratic_kernel, with_ones
 from .base import Covariance, DistanceKernel
 from .estimate import VARIANCE_FLOOR, Estimate, Shrinkage, SingularCovarianceError
 
@@ -71,9 +71,10 @@ class CholeskyCovariance(Covariance):
         return np.einsum("knr,knr->kn", white, white)
 
     def distance_kernel(self, means: Array, centre: Array) -> DistanceKernel:
-        whitening = Whitening(affine_maps(self.whiteners, means - centre))
-        chunk_rows = max(2 * CHUNK_VALUES // whitening.scratch, 256)
-        return DistanceKernel(lambda X: whitening(with_ones(X, centre)), chunk_rows)
+        maps = affine_maps(self.whiteners, means - centre)
+        kernel = quadratic_kernel(maps, self.standardizer.scale)
+        chunk_rows = max(2 * CHUNK_VALUES // kernel.scratch, 256)
+        return DistanceKernel(lambda X: kernel(with_ones(X, centre)), chunk_rows)
 
     def precision_blocks(self, columns: Array) -> Array:
         cells = columns[:, None] * self.matrices.shape[1] + columns

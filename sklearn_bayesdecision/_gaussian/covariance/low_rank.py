@@ -17,7 +17,7 @@ from ..._runtime.chunks import CHUNK_VALUES, row_slices
 from ..._runtime.lazy import lazy
 from ..linalg import diagonals, inverse_factors
 from ..row_moments import sum_by_owner
-from .base import Covariance, DistanceKernel
+from .base import Covariance, DistanceKernel, lower_median
 from .conditional import Conditional, log_units
 from .estimate import SingularCovarianceError
 
@@ -47,6 +47,9 @@ class LowRankCovariance(Covariance):
     off_span: Array  # (G,) the variance of directions off the span, or 0 if they are dropped
     apart: Array  # (a,) bool: columns that are off the span, and have a variance of their own
     apart_variance: Array  # (G,)
+    # Optional, for one covariance with no basis: the inverse Cholesky factor (M, M) of Woodbury's
+    # core. Linear scores then need no further product of the rows with each other.
+    core: Array | None = None
 
     def __len__(self) -> int:
         return len(self.diagonal)
@@ -72,24 +75,24 @@ class LowRankCovariance(Covariance):
         corrections, log_det = [], np.empty(len(self))
         for owners, rows in batches(self.rows, self.owners, self.gains):
             base = self.diagonal[owners]
-            if 2 * rows.shape[1] < rank and base.all():
+            if rows.shape[1] * (1 if self.basis is None else 2) < rank and base.all():
                 scaled = rows / base[:, None]
-                core = scaled @ rows.swapaxes(1, 2) + np.eye(rows.shape[1])
-                inverses, failed = inverse_factors(core, 0.0)
+                inverses = core_factors(scaled @ rows.swapaxes(1, 2), owners)
                 corrections.append(_Correction(owners, inverses @ scaled, -1))
                 log_det[owners] = np.log(base).sum(axis=1)
             else:  # so many rows that the matrix itself is as cheap
                 matrices = rows.swapaxes(1, 2) @ rows
                 diagonals(matrices)[...] += base
-                inverses, failed = inverse_factors(matrices, EPS)
-                corrections.append(_Correction(owners, inverses, 1))
+                corrections.append(_Correction(owners, inverses := _factors(matrices, owners), 1))
                 diagonal[owners] = log_det[owners] = 0.0
-            if failed.any():
-                raise SingularCovarianceError(int(owners[failed.argmax()]))
             log_det[owners] -= 2 * np.log(diagonals(inverses)).sum(axis=1)
         return _Inverse(diagonal - _reciprocal(self.off_span)[:, None], corrections, log_det)
 
     def _solve_in_span(self, coordinates: Array) -> Array:
+        if self.core is not None:
+            scaled = coordinates / self.diagonal
+            pulled = scaled @ self.rows.T @ self.core.T @ self.core
+            return scaled - pulled @ self.rows * (self.gains / self.diagonal)
         result = coordinates * self._inverse.diagonal[:, None]
         for owners, factors, sign in self._inverse.corrections:
             at = slice(None) if len(self) == 1 else owners
@@ -105,6 +108,8 @@ class LowRankCovariance(Covariance):
 
     @lazy
     def log_det(self) -> Array:
+        if self.core is not None:
+            return np.log(self.diagonal).sum(axis=1) - 2 * np.log(self.core.diagonal()).sum()
         n_off_span = self.standardizer.rank - self.diagonal.shape[1] - self.apart.sum()
         off_span = n_off_span * np.log(self.off_span) if n_off_span else 0.0
         return self._inverse.log_det + off_span + self.apart.sum() * np.log(self.apart_variance)
@@ -129,6 +134,9 @@ class LowRankCovariance(Covariance):
             return diagonal.copy()
         outer = self._outer_precisions if inverse else self._outer_variances
         return outer + diagonal @ np.square(self.basis)
+
+    def central_point(self, means: Array) -> Array:
+        return lower_median(means)  # the variances are costly, and shrinkage leaves none narrow
 
     def distance_kernel(self, means: Array, centre: Array) -> DistanceKernel:
         units, inverse = self.standardizer, self._inverse
@@ -253,6 +261,19 @@ class _LowRankConditional(Conditional):
         pulled = np.linalg.solve(self.core, self.in_span @ (self.scaled.swapaxes(2, 3) @ slopes))
         result = (self.variances * slopes - self.scaled @ pulled).swapaxes(1, 2)
         return result.reshape(*result.shape[:2], -1)
+
+
+def _factors(matrices: Array, owners: Array) -> Array:
+    inverses, failed = inverse_factors(matrices, EPS)
+    if failed.any():
+        raise SingularCovarianceError(int(owners[failed.argmax()]))
+    return inverses
+
+
+def core_factors(products: Array, owners: Array) -> Array:
+    """Of Woodbury's cores, from the rows' ``products`` (B, m, m) under the diagonal's inverse."""
+    diagonals(products)[...] += 1.0
+    return _factors(products, owners)
 
 
 def _reciprocal(values: Array) -> Array:

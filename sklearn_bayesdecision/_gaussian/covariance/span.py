@@ -7,7 +7,7 @@ import numpy as np
 from ..._runtime.arrays import Array, spread_out
 from ..._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
 from ..._runtime.lazy import lazy
-from ..linalg import RowSpace, invert_triangle, square_root
+from ..linalg import RowSpace, invert_triangle, rank_of, square_root
 
 # A basis made from the rows' products is orthonormal to about rounding over their conditioning.
 _WELL_CONDITIONED = 1e-5
@@ -21,21 +21,19 @@ class Span:
 
     @classmethod
     def of(
-        cls, rows: Array, factors: Array, others: Array, unused: Array, tolerance: float
+        cls, stacked: Array, n_rows: int, unused: Array, tolerance: float, gram: Array | None
     ) -> "Span":
-        """The span of ``rows * factors`` (M, a) and ``others`` (K, a), with the former's
-        coordinates. Both are 0 in the columns ``unused`` (a,)."""
-        stacked = np.empty((len(rows) + len(others), rows.shape[1]))
-        np.multiply(rows, factors, out=stacked[: len(rows)])
-        stacked[len(rows) :] = others
-        if len(stacked) < stacked.shape[1]:
-            basis, coordinates = _by_row_products(stacked, tolerance)
-            return cls(basis, coordinates[: len(rows)])
+        """The span of ``stacked`` (M + K, a), which it may overwrite, and the coordinates of its
+        first ``n_rows``. It is 0 in the columns ``unused`` (a,). ``gram`` holds its rows' products
+        if it has fewer rows than columns."""
+        if gram is not None:
+            basis, coordinates = _by_row_products(stacked, gram, tolerance)
+            return cls(basis, coordinates[:n_rows])
         root = square_root(products(stacked.T), tolerance)[0]
         if root.shape[1] == len(root):
-            return cls(None, stacked[: len(rows)])
+            return cls(None, stacked[:n_rows])
         basis = spread_out(np.linalg.qr(root[~unused])[0], ~unused, len(unused)).T
-        return cls(basis, stacked[: len(rows)] @ basis.T)
+        return cls(basis, stacked[:n_rows] @ basis.T)
 
     @lazy
     def _scatter(self) -> Array:
@@ -47,7 +45,7 @@ class Span:
 
     def is_flat_somewhere(self, tolerance: float) -> bool:
         """Whether the coordinates leave some direction of the span out."""
-        return square_root(self._scatter, tolerance)[0].shape[1] < len(self._scatter)
+        return rank_of(self._scatter, tolerance) < len(self._scatter)
 
     @lazy
     def principal(self) -> "Span":
@@ -80,9 +78,9 @@ def _combine(recipe: Array, rows: Array) -> Array:
     return rows[: len(recipe)]
 
 
-def _by_row_products(rows: Array, tolerance: float) -> tuple[Array, Array]:
+def _by_row_products(rows: Array, gram: Array, tolerance: float) -> tuple[Array, Array]:
     """The basis (r, a) and the coordinates (M, r) of ``rows``, which it overwrites."""
-    coordinates, recipe, conditioning = RowSpace.of(products(rows), tolerance)
+    coordinates, recipe, conditioning = RowSpace.of(gram, tolerance)
     basis = _combine(recipe, rows)
     if conditioning < _WELL_CONDITIONED:  # a second round makes it orthonormal to rounding
         triangle = np.linalg.cholesky(products(basis))

@@ -68,8 +68,8 @@ def _by_offset(values: Array, low: float, high: float) -> tuple[Array, Array] | 
     if not used.all():
         for rows in row_slices(len(offsets), CHUNK_VALUES):
             used |= np.bincount(offsets[rows], minlength=span) > 0
-    distinct = np.array([int(low) + i for i in np.flatnonzero(used).tolist()], dtype=values.dtype)
-    return distinct, offsets if used.all() else recode(offsets, used.cumsum() - used)
+    distinct = np.array([int(low) + i for i in used.nonzero()[0].tolist()], dtype=values.dtype)
+    return distinct, offsets if len(distinct) == span else recode(offsets, used.cumsum() - used)
 
 
 def _by_search(values: Array) -> tuple[Array, Array]:

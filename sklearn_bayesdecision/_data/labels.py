@@ -38,9 +38,13 @@ def read_labels(y: Any, sample_weight: Any = None, n_rows: int | None = None) ->
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     refuse_dask(y, "A fit on an in-memory X")
-    if is_frame(y) and y.shape[1] == 1:
+    if isinstance(getattr(y, "dtype", None), np.dtype):
+        is_number_series = hasattr(y, "iloc") and y.dtype.kind in NUMERIC
+        y = y.to_numpy() if is_number_series else y
+    elif is_frame(y) and y.shape[1] == 1:
         y = np.asarray(columns_of(y)[0])[:, None]
-    y = numpy_ready(y)
+    else:
+        y = numpy_ready(y)
     is_list = isinstance(y, list | tuple)
     if is_list:  # among text, numpy would turn NaN into the label "nan", and 1 into "1"
         array = np.asarray(y)
@@ -57,6 +61,8 @@ def read_labels(y: Any, sample_weight: Any = None, n_rows: int | None = None) ->
     if weights is not None and not weights.all():
         counted = np.bincount(codes, weights, len(values)) > 0
     classes = _as_classes(values[counted])
+    if classes.dtype.kind in NUMERIC and counted.all() and (classes[1:] > classes[:-1]).all():
+        return Labels(classes, codes.astype(code_type(len(classes)), copy=False), weights)
     order = classes.argsort()
     positions = np.zeros(len(values), dtype=np.intp)
     positions[np.flatnonzero(counted)[order]] = np.arange(len(order))

@@ -59,13 +59,19 @@ def is_missing(value: Any) -> bool:
 
 def checked_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     """``X`` as a DataFrame or 2-D array, after recording or comparing its width and names."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMERIC:
+    # scikit-learn's check costs more than a small prediction, so it sees only the other cases.
+    is_array = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMERIC
+    names = None if is_array else _plain_names(X)
+    if is_array or names:
         state = vars(estimator)
         if reset:
             state.pop("feature_names_in_", None)
             state["n_features_in_"] = X.shape[1]
+            if names:
+                state["feature_names_in_"] = np.array(names, dtype=object)
             return X
-        if state.get("n_features_in_") == X.shape[1] and "feature_names_in_" not in state:
+        known = state["feature_names_in_"].tolist() if "feature_names_in_" in state else None
+        if state.get("n_features_in_") == X.shape[1] and known == names:
             return X
     refuse_dask(X, type(estimator).__name__)
     table = as_table(X, issparse(X) and get_tags(estimator).input_tags.sparse)
@@ -73,6 +79,14 @@ def checked_table(estimator: Any, X: Any, *, reset: bool) -> Any:
         estimator, X if hasattr(X, "columns") else table, reset=reset, skip_check_array=True
     )
     return table
+
+
+def _plain_names(X: Any) -> list[str] | None:
+    """The column names of a DataFrame that has rows, if they are all different and all text."""
+    if is_dask(X) or not is_frame(X) or not len(X):
+        return None
+    names = X.columns.tolist() if is_pandas(X) else X.columns
+    return names if set(map(type, names)) == {str} and len(set(names)) == len(names) else None
 
 
 def read_table(estimator: Any, X: Any, *, reset: bool) -> Array:

@@ -118,13 +118,14 @@ class BinFinder:
             slack = bins.slack()
             self.start = (bins.lower - slack).T
             self.stop = (bins.lower + bins.width * bins.number + slack).T
-            self.per_unit = np.where(bins.number > 1, 1 / bins.width, 0.0).T
+            self.per_unit = ((bins.number > 1) / np.where(bins.number > 1, bins.width, 1.0)).T
             self.last = np.maximum(bins.number.T - 1.0, 0.0)
             if ((bins.number <= 1) | (bins.number == self.missing)).all():
                 self.last = None
             self.missing_cell = self.missing
         else:
-            self._lay_grid(bins, grid)
+            with np.errstate(all="ignore"):  # infinite cuts pad the features with few bins
+                self._lay_grid(bins, grid)
 
     def _lay_grid(self, bins: Bins, grid: int) -> None:
         cuts = np.full(self.shape, np.inf)

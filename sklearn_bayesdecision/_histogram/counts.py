@@ -112,7 +112,7 @@ def _count_table(table: Table, finders: Sequence[Finder], columns: Array) -> lis
                 slots = finder.slots(values, np.s_[:, codes])
             else:
                 slots = finder.slots(values)
-                slots += codes * np.intp(counts.size // table.n_classes)
+                slots += codes.astype(np.intp) * (counts.size // table.n_classes)
             amounts = None if weights is None else np.tile(weights, len(slots))
             if counts.size > slots.size:  # bincount would spend its time on empty slots
                 np.add.at(counts, slots.ravel(), 1.0 if amounts is None else amounts)

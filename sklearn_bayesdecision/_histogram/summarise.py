@@ -50,19 +50,33 @@ def summarise(
         batch = replace(batch, exact=count_in_bins(rows, numeric, bins))
     elif len(numeric):
         bounds = extremes(rows, numeric, request.per_class)
-        if earlier and (sketch := _in_earlier_cells(rows, batch, bounds, earlier)):
+        if earlier is None:
+            return _first_batch(rows, batch, request, bounds, sample)
+        if sketch := _in_earlier_cells(rows, batch, bounds, earlier):
             return replace(earlier.merge_all_but_numeric(batch), sketch=sketch)
-        if earlier is None and request.n_bins is not None:
-            return _in_equal_bins(rows, batch, request, bounds)
-        if earlier is None and sample and not request.per_class:
-            sketch = _first_sketch(rows, batch, bounds, sample)
-        else:
-            sketch = _sampled_sketch(rows, batch, numeric, bounds, sample)
-        batch = replace(batch, sketch=sketch)
-        if earlier is None and not request.is_unequal:
-            bins = lay_out(request, sketch, weight, batch.evidence)
-            return replace(batch, exact=count_in_bins(rows, numeric, bins))
+        batch = replace(batch, sketch=_sampled_sketch(rows, batch, numeric, bounds, sample))
     return batch if earlier is None else earlier.merge(batch)
+
+
+def _first_batch(
+    rows: Rows,
+    batch: HistogramStatistics,
+    request: BinRequest,
+    bounds: Array,
+    sample: RowSample | None,
+) -> HistogramStatistics:
+    """With a sketch of values within ``bounds`` (2, G, d), and exact counts if bins are equal."""
+    if request.n_bins is not None:
+        return _in_equal_bins(rows, batch, request, bounds)
+    if request.per_class:
+        sketch = _sampled_sketch(rows, batch, batch.numeric, bounds, sample)
+    else:
+        sketch = _shared_sketch(rows, batch, bounds, sample)
+    batch = replace(batch, sketch=sketch)
+    if request.is_unequal:
+        return batch
+    bins = lay_out(request, sketch, batch.weight, batch.evidence)
+    return replace(batch, exact=count_in_bins(rows, batch.numeric, bins))
 
 
 def _in_equal_bins(
@@ -111,8 +125,8 @@ def _bulk(
     return bulk_of(sketch, batch.frequencies(), n_bins)
 
 
-def _first_sketch(
-    rows: Rows, batch: HistogramStatistics, bounds: Array, sample: RowSample
+def _shared_sketch(
+    rows: Rows, batch: HistogramStatistics, bounds: Array, sample: RowSample | None
 ) -> Sketch:
     """In equal cells, which are the fastest, for the features whose values these resolve."""
     numeric = batch.numeric
@@ -134,6 +148,7 @@ def _first_sketch(
 def _sampled_sketch(
     rows: Rows, batch: HistogramStatistics, columns: Array, bounds: Array, sample: RowSample | None
 ) -> Sketch:
+    """In cells that follow a sample of these columns, however skewed they are."""
     sample = sample or sample_rows(rows, batch.categories)
     n_cells = cells_for(rows.n_classes, len(batch.numeric))
     low, high = sampled_cells(sample, columns, bounds, n_cells)

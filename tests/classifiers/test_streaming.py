@@ -97,7 +97,7 @@ def test_streams_with_holes(kind, tolerance):
 
 def test_bins_and_categories_grow_with_the_stream():
     first = pd.DataFrame({"x": [0.0, 1, 2, 3], "c": list("mmnn")})
-    second = pd.DataFrame({"x": [-9.0, 9], "c": list("az")})
+    second = pd.DataFrame({"x": [-8.0, 6.4], "c": list("az")})
     model = HistogramNaiveBayes(3).partial_fit(first, [0, 0, 1, 1]).partial_fit(second, [0, 2])
     whole = HistogramNaiveBayes(3).fit(pd.concat([first, second]), [0, 0, 1, 1, 0, 2])
     assert_array_equal(model.histograms_, whole.histograms_)

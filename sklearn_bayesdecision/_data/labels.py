@@ -37,7 +37,7 @@ class Labels(NamedTuple):
 def read_labels(y: Any, sample_weight: Any = None, n_rows: int | None = None) -> Labels:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    refuse_dask(y, "A fit on an in-memory X")
+    refuse_dask(y, "This call")
     if isinstance(getattr(y, "dtype", None), np.dtype):
         is_number_series = hasattr(y, "iloc") and y.dtype.kind in NUMERIC
         y = y.to_numpy() if is_number_series else y
@@ -97,7 +97,7 @@ def _as_classes(values: Array) -> Array:
 def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    refuse_dask(sample_weight, "A fit on an in-memory X")
+    refuse_dask(sample_weight, "This call")
     weights = real_values(np.asarray(unmasked(numpy_ready(sample_weight))), "sample_weight").astype(
         np.float64, copy=False
     )

@@ -26,7 +26,8 @@ def refuse_dask(data: Any, who: str) -> None:
     if is_dask(data):
         raise ValueError(
             f"{who} cannot work on a Dask collection, and will not load one whole unasked. "
-            "Call .compute() on it, or on a sample of it."
+            "Call .compute() on it, or on a sample of it. Columns of one DataFrame must be "
+            "computed together, or their rows may be paired wrongly."
         )
 
 

@@ -20,7 +20,7 @@ from .data import table
 from .harness import Race, close
 from .images import training_blocks
 from .peers.scikit_learn import binned
-from .tables import HEADLINE, VARIED, describe, fit_and_predict, shrunk
+from .tables import LARGE, VARIED, describe, fit_and_predict, shrunk
 
 QDA = partial(QuadraticDiscriminantAnalysis, solver="eigen")
 BATCH = 10_000
@@ -71,7 +71,7 @@ def roc(quick: bool) -> Iterator[Race]:
     yield Race(
         "compare_auc",
         f"{len(y):,} scores",
-        lambda: bd.compare_auc(y, a, b).statistic,
+        lambda: bd.compare_auc(y, a, b, method="delong").statistic,
         peers,
         close(1e-8),
     )
@@ -88,7 +88,7 @@ def wrappers(quick: bool) -> Iterator[Race]:
     shape = shrunk(VARIED, quick)
     (X, y), data = table(*shape), describe(shape)
     yield from fit_and_predict(
-        "per-class bins", {"KBins + CategoricalNB": binned}, data, X, y, tolerance=1.0
+        "per-class bins", {"KBins + CategoricalNB": binned}, data, X, y, tolerance=None
     )
     yield Race(
         "partial_fit, diag",
@@ -144,7 +144,7 @@ def wrappers(quick: bool) -> Iterator[Race]:
 
 def streams(quick: bool) -> Iterator[Race]:
     """Here the peer is our own ``fit``, so the ratio is the share of its throughput."""
-    for shape in (shrunk(shape, quick) for shape in HEADLINE):
+    for shape in (shrunk(shape, quick) for shape in LARGE):
         X, y = table(*shape)
         for kind in ("full", "tied", "diag"):
             make = partial(bd.GaussianBayes, kind)

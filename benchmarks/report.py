@@ -46,19 +46,15 @@ def race_table(results: list[Result]) -> list[list[str]]:
             rows.append(
                 [call, r.data, r.peer, *times, f"{r.megabytes:.0f}", f"{r.peer_megabytes:.0f}"]
             )
-        if len(group) > 1:
-            rows.append(
-                [
-                    call,
-                    "**geometric mean**",
-                    "",
-                    "",
-                    "",
-                    f"**{geometric_mean(r.ratio for r in group):.2f}x**",
-                    "",
-                    "",
-                ]
-            )
+    return rows
+
+
+def summary_table(results: list[Result]) -> list[list[str]]:
+    rows = [["Call", "Cases", "Geometric mean", "Least", "Most", "Slower than the peer"]]
+    for call, group in by_call(results).items():
+        ratios = [result.ratio for result in group]
+        figures = [f"{figure(ratios):.2f}x" for figure in (geometric_mean, min, max)]
+        rows.append([call, str(len(ratios)), *figures, str(sum(ratio < 1 for ratio in ratios))])
     return rows
 
 

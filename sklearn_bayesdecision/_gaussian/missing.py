@@ -123,7 +123,10 @@ def _iterate(incomplete: Rows, known: Moments, distinct: DistinctRows) -> tuple[
     for _ in range(MAX_STEPS):
         current = estimate_covariances(moments.select(present), evidence[present], like=first)
         amounts = np.maximum(scarcity * current.oas, EM_RIDGE)
-        covariance = cast(CholeskyCovariance, current.covariance(Shrinkage(amounts, current.size)))
+        covariance = cast(
+            CholeskyCovariance,
+            current.covariance(Shrinkage(amounts, current.size, is_level_near_span=False)),
+        )
         if previous is not None:
             step = _step_size(current.means, covariance, *previous)
             # Steps shrink by a steady ratio, which tells how far there is still to go.

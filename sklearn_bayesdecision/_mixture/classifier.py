@@ -23,7 +23,7 @@ from .._runtime.lazy import lazy
 from .._runtime.memory import require_memory
 from .densities import MixtureRule
 from .em import ClassEM, ClassFit, mixture_densities
-from .ties import VARIANCE_PER_TIE, tie_chances
+from .ties import tie_chances, widening_for
 
 
 class GaussianMixtureBayes(ProbabilisticClassifier):
@@ -139,11 +139,11 @@ class GaussianMixtureBayes(ProbabilisticClassifier):
         require_memory_for_moments(KINDS[class_kind], n_gaussians, table.n_features)
         statistics = GaussianStatistics.gather(table, class_kind, as_matrices=True)
         whole = with_blas_limit(statistics.estimate)
-        fits = with_blas_limit(lambda: self._fit_classes(table, whole, classes))
+        fits, widening = with_blas_limit(lambda: self._fit_classes(table, whole, classes))
         self.n_iter_ = max(fit.n_steps for fit in fits)
         self.converged_ = all(fit.converged for fit in fits)
         self._store(classes, statistics, settings)
-        densities = with_blas_limit(lambda: mixture_densities(fits, whole))
+        densities = with_blas_limit(lambda: mixture_densities(fits, whole, widening))
         self._model = MixtureRule(densities, self.priors_.copy(), np.ones(len(classes), bool))
         if not self.converged_:
             late = [label for label, fit in zip(classes.tolist(), fits) if not fit.converged]
@@ -155,7 +155,9 @@ class GaussianMixtureBayes(ProbabilisticClassifier):
             )
         return self
 
-    def _fit_classes(self, table: Table, whole: Estimate, classes: Array) -> list[ClassFit]:
+    def _fit_classes(
+        self, table: Table, whole: Estimate, classes: Array
+    ) -> tuple[list[ClassFit], Array]:
         seeds = check_random_state(self.random_state).randint(2**31, size=self.n_init)
         order, bounds = table.by_class()
         require_memory(
@@ -172,19 +174,20 @@ class GaussianMixtureBayes(ProbabilisticClassifier):
         # All classes are widened alike, or the widening itself would favour one.
         ties = [tie_chances(*rows_of_class(k)) for k in range(len(classes))]
         units, kind, fits = whole.standardizer, KINDS[self.covariance_type], []
-        widening = np.average(ties, 0, whole.evidence) * VARIANCE_PER_TIE * units.scale**2
+        widening = units.select(np.average(widening_for(np.array(ties)), 0, whole.evidence))
+        widening *= self.n_components > 1
         for k in range(len(classes)):
             X, weights = rows_of_class(k)
             X -= whole.means[k]
             X[:, ~units.active] = 0.0
-            em = ClassEM(X, weights, whole, k, kind, self.n_components, widening * units.active)
+            em = ClassEM(X, weights, whole, k, kind, self.n_components, widening)
             report = partial(self._report, classes.tolist()[k])
             runs = (
                 em.run(np.random.default_rng(seed), self.max_iter, self.tol, report)
                 for seed in seeds
             )
             fits.append(max(runs, key=lambda fit: fit.log_likelihood))
-        return fits
+        return fits, widening
 
     def _report(self, label: Any, step: int, log_likelihood: float) -> None:
         if self.verbose:

@@ -41,7 +41,7 @@ class ClassFit:
     converged: bool
 
 
-def mixture_densities(fits: list[ClassFit], classes: Estimate) -> MixtureDensities:
+def mixture_densities(fits: list[ClassFit], classes: Estimate, widening: Array) -> MixtureDensities:
     """The components of all classes, side by side."""
     fields = {
         name: np.concatenate([getattr(fit.components, name) for fit in fits])
@@ -57,7 +57,7 @@ def mixture_densities(fits: list[ClassFit], classes: Estimate) -> MixtureDensiti
     components = type(classes.moments)(**fields, scatter=scatter).select(alive)
     estimate = estimate_covariances(components, components.weight, like=classes)
     amounts = np.concatenate([fit.shrinkage for fit in fits])[alive]
-    shrinkage = Shrinkage(amounts, classes.size[alive // weights.shape[1]])
+    shrinkage = Shrinkage(amounts, classes.size[alive // weights.shape[1]], widening=widening)
     weights = weights / weights.sum(axis=1, keepdims=True)
     return MixtureDensities(weights, GaussianDensities.of(estimate, shrinkage))
 
@@ -72,7 +72,7 @@ class ClassEM:
     k: int
     kind: type[Moments]
     n_components: int
-    tie_variances: Array  # (d,) added to a component's, so that it cannot collapse on equal values
+    widening: Array  # (a,) added to the standardised variances; see ``ties``
 
     def run(
         self,
@@ -102,10 +102,6 @@ class ClassEM:
         alive = np.flatnonzero(components.weight > _FEWEST_ROWS)
         # A component's rows are its weight, however many rows contribute a sliver of it.
         counted = replace(components, count=components.weight).select(alive)
-        if self.tie_variances.any():  # the whole class is as wide as it should be already
-            added = counted.observed * (1 - counted.weight / counted.weight.sum())[:, None]
-            counted = replace(counted, scatter=counted.scatter.copy())
-            counted.squares[...] += counted.per_scatter(added) * self.tie_variances
         current = estimate_covariances(counted, counted.weight, like=self.classes)
         wanted = current.scarcity(current.rows) * current.oas
         return alive, current, np.maximum(wanted, least[alive][: len(wanted)])
@@ -142,7 +138,7 @@ class ClassEM:
 
     def _step(self, alive: Array, current: Estimate, amounts: Array) -> tuple[Moments, float]:
         size = np.full(len(amounts), self.classes.size[self.k])
-        covariance = current.covariance(Shrinkage(amounts, size))
+        covariance = current.covariance(Shrinkage(amounts, size, widening=self.widening))
         gaussians = gaussians_at(current.means, covariance)
         log_weights = np.log(current.moments.weight / current.moments.weight.sum())[:, None]
 

@@ -12,8 +12,11 @@ from .._runtime.chunks import map_chunks
 # Two rows of a small or rounded sample are equal this often, to no harm.
 _HARMLESS_TIES = 0.01
 _SAMPLE_ROWS = 1024
-# The variance added, in pooled units, for each unit of the chance of a tie.
-VARIANCE_PER_TIE = 1.0
+
+
+def widening_for(chances: Array) -> Array:
+    """The variance to add, in pooled units. A rare flag gets most: its ones lie far out."""
+    return chances / np.sqrt(1 - chances)
 
 
 def tie_chances(X: Array, weights: Array) -> Array:

@@ -53,3 +53,13 @@ def test_shrinkage_keeps_a_difference_in_spread(n_features):
     (X, y), (fresh, truth) = (shifted_classes([n, n], n_features, 0, n) for n in (30, 500))
     model = bd.GaussianBayes(shrinkage="auto").fit(X * (1 + y[:, None]), y)
     assert model.score(fresh * (1 + truth[:, None]), truth) > 0.97
+
+
+def test_shrinking_one_class_does_not_turn_rounding_into_evidence():
+    X, y = shifted_classes([900, 900], 2, 3)
+    X = np.c_[X, (0.17 * X).round(4), np.random.default_rng(0).random(1800) * (y == 0)]
+    model = bd.GaussianBayes().fit(X, y)
+    assert model.shrinkage_[0] == 0 < model.shrinkage_[1]
+    without = bd.GaussianBayes().fit(X[:, [0, 1, 4]], y)
+    gap = model.decision_function(X[y == 1]) - without.decision_function(X[y == 1][:, [0, 1, 4]])
+    assert abs(np.median(gap)) < 1

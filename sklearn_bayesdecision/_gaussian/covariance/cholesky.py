@@ -13,7 +13,10 @@ from ..._runtime.lazy import lazy
 from ..linalg import diagonals, inverse_factors, square_root
 from ..whitening import affine_maps, quadratic_kernel, with_ones
 from .base import Covariance, DistanceKernel
-from .estimate import VARIANCE_FLOOR, Estimate, Shrinkage, SingularCovarianceError
+from .estimate import ROWS_PER_FEATURE, VARIANCE_FLOOR, Estimate, Shrinkage, SingularCovarianceError
+
+# A standardised variance below this, over all classes, is the rounding of the recorded digits.
+_NEARLY_IDLE = 1e-4
 
 
 @record("dense covariance")
@@ -122,6 +125,7 @@ class CholeskyEstimate(Estimate):
         self.matrices = np.ascontiguousarray(self.standardizer.standardise(matrices))
         diagonals(self.matrices)[...] = self.variances
         self.variances, self.floor = diagonals(self.matrices), None
+        self._like = like
         if like is not None:
             self._add_floor(like.floor)
         elif self.singular.any():
@@ -151,6 +155,28 @@ class CholeskyEstimate(Estimate):
             self._add_floor(VARIANCE_FLOOR * np.vdot(outside, between) / outside.trace() * outside)
         del self.singular, self._factors
 
+    def _to_level(self, shrinkage: Shrinkage) -> Array | None:
+        is_needed = shrinkage.is_level_near_span and np.ptp(shrinkage.ridge)
+        return (self._like or self)._nearly_idle if is_needed else None
+
+    @lazy
+    def _nearly_idle(self) -> Array | None:
+        """The projector (a, a) on directions in which the rows hardly vary, if there are any.
+
+        A price and its tax, each rounded to cents, make one. Were it widened in some classes alone,
+        it would count heavily against those on every row.
+        """
+        units, offsets = self.standardizer, self._weighted_offsets()
+        if self.evidence.sum() < ROWS_PER_FEATURE * units.n_active:
+            return None  # then some are narrow by chance
+        weights = self.moments.per_scatter(self.moments.weight)
+        within = np.tensordot(weights / weights.sum(), self.matrices, axes=1)
+        root = square_root(within + offsets.T @ offsets, _NEARLY_IDLE)[0]
+        if root.shape[1] >= self.rank:
+            return None
+        varied, identity = np.linalg.qr(root)[0], np.eye(units.n_active)
+        return identity - units.off_span(identity) - varied @ varied.T
+
     @lazy
     def _factors(self) -> tuple[Array, Array]:
         return inverse_factors(self.standardizer.project(self.matrices), self._tolerance)
@@ -166,7 +192,9 @@ class CholeskyEstimate(Estimate):
         if not shrinkage.amount.any():
             return CholeskyCovariance(units, self.matrices).factored_as(self._factors[0])
         matrices = self.matrices * (1 - shrinkage.amount)[:, None, None]
-        diagonals(matrices)[...] += shrinkage.ridge[:, None]
+        diagonals(matrices)[...] += shrinkage.ridge[:, None] + shrinkage.widening
+        if (nearly_idle := self._to_level(shrinkage)) is not None:
+            matrices += (shrinkage.ridge.max() - shrinkage.ridge)[:, None, None] * nearly_idle
         if units.basis is not None and (excess := shrinkage.ridge - shrinkage.off_span).any():
             matrices -= excess[:, None, None] * units.off_span(np.eye(units.n_active))
         result = CholeskyCovariance(
@@ -178,9 +206,11 @@ class CholeskyEstimate(Estimate):
     def path(self, steps: Sequence[Shrinkage]) -> tuple[Callable[[Array], Array], int] | None:
         """Shrinking keeps the eigenvectors, so rows are rotated once for all the amounts."""
         units = self.standardizer
-        # It scores within the span alone, and one covariance is cheaper as linear scores.
-        differs_off_span = units.basis is not None and any(np.ptp(s.off_span) for s in steps)
-        if differs_off_span or len(self.matrices) == 1 or len(steps) < 2 or not units.rank:
+        if len(self.matrices) == 1 or len(steps) < 2 or not units.rank:
+            return None  # one covariance is cheaper as linear scores
+        if units.basis is not None and any(np.ptp(step.off_span) for step in steps):
+            return None  # it scores within the span alone
+        if any(self._to_level(step) is not None for step in steps):
             return None
         variances, axes = self._eigen
         kept = np.array([1 - step.amount for step in steps]).T[:, :, None]

@@ -65,4 +65,5 @@ class DiagonalEstimate(Estimate):
         variances = self.variances
         if shrinkage.amount.any():
             variances = (1 - shrinkage.amount[:, None]) * variances + shrinkage.ridge[:, None]
+            variances += shrinkage.widening
         return DiagonalCovariance(self.standardizer, variances)

@@ -38,6 +38,9 @@ class Shrinkage(NamedTuple):
     size: Array  # (G,)
     # Whether directions in which no row varies get one variance in all classes: no evidence.
     is_level_off_span: bool = True
+    # Likewise for directions in which rows vary only by the rounding of their digits.
+    is_level_near_span: bool = True
+    widening: Array | float = 0.0  # (a,) added to the variances; not for the low-rank form
 
     @property
     def ridge(self) -> Array:
@@ -120,7 +123,9 @@ class Estimate(ABC):
             return Shrinkage(share * self.oas if share.any() else share, self.size)
         # With few rows no direction is known to be idle, and a number means the plain formula.
         is_tall = self.evidence.sum() > self.standardizer.n_active
-        return Shrinkage(np.full(len(self.variances), setting, np.float64), self.size, is_tall)
+        return Shrinkage(
+            np.full(len(self.variances), setting, np.float64), self.size, is_tall, False
+        )
 
     @lazy
     def size(self) -> Array:

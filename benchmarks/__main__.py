@@ -6,32 +6,45 @@ from pathlib import Path
 from . import (
     evaluation,
     harness,
+    histograms,
     images,
     limits,
     other_peers,
     real_tables,
     report,
+    roc,
     scale,
     segmentation_error,
+    shapes,
+    stacking,
     tables,
+    wide,
 )
 
 RACES = {
-    "headline": tables.headline,
+    "shapes": shapes.races,
+    "one-row": tables.one_row,
+    "wide": wide.races,
+    "missing": tables.missing_values,
+    "default-bins": histograms.default_bins,
+    "stack": stacking.races,
+    "stack-million": stacking.million,
     "roc": evaluation.roc,
+    "multiclass-auc": roc.multiclass_auc,
     "images": images.segmentation,
     "mixtures": evaluation.mixtures,
     "search": evaluation.search,
     "wrappers": evaluation.wrappers,
-    "forms": tables.forms,
-    "holes": tables.holes,
-    "extremes": tables.extremes,
     "streams": evaluation.streams,
     "other-peers": other_peers.races,
 }
 MEASUREMENTS = {
     "limits": limits.report,
     "real-tables": real_tables.report,
+    "catboost": real_tables.against_catboost,
+    "wide-errors": wide.real_errors,
+    "wide-memory": wide.memory,
+    "auc-levels": roc.auc_levels,
     "mosaics": segmentation_error.mosaics,
     "thin-objects": segmentation_error.thin_objects,
     "course-images": segmentation_error.course_images,
@@ -59,14 +72,13 @@ def main() -> None:
     for name in options.suites or names:
         if name in RACES:
             results = [
-                harness.run(race, 1 if options.quick else 5) for race in RACES[name](options.quick)
+                harness.run(race, 1 if options.quick else 3) for race in RACES[name](options.quick)
             ]
-            # A stream's peer is our own fit, and compiled peers' memory cannot be traced.
-            charted += results if name not in ("streams", "other-peers") else []
-            rows = report.race_table(results)
+            charted += results if name == "shapes" else []
+            parts = [report.race_table(results), report.summary_table(results)]
         else:
-            rows = MEASUREMENTS[name](options.quick)
-        sections.append(f"## {name}\n\n{report.markdown(rows)}")
+            parts = [MEASUREMENTS[name](options.quick)]
+        sections.append("\n\n".join([f"## {name}", *map(report.markdown, parts)]))
         print(sections[-1], end="\n\n", flush=True)
         (options.out / "results.md").write_text("\n\n".join(sections) + "\n")
     if charted:

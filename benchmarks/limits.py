@@ -6,14 +6,14 @@ from sklearn_bayesdecision import GaussianBayes, LeastSquaresLinearClassifier
 
 from .data import table
 from .harness import interleave
-from .tables import HEADLINE, describe, shrunk
+from .tables import LARGE, describe, shrunk
 
 
 def report(quick: bool) -> list[list[str]]:
     """The limit is the slower of one pass over X and the least arithmetic at dgemm's rate."""
     square = np.random.default_rng(0).random((300 if quick else 2000,) * 2)
     rows = [["Kernel", "Data", "Bound by", "Limit (ms)", "Ours (ms)", "Share of limit"]]
-    for shape in (shrunk(shape, quick) for shape in HEADLINE):
+    for shape in (shrunk(shape, quick) for shape in LARGE):
         (n, d, k), (X, y) = shape, table(*shape)
         full, diagonal = GaussianBayes().fit(X, y), GaussianBayes("diag").fit(X, y)
         linear, ones = LeastSquaresLinearClassifier().fit(X, y), np.ones(d)

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from .evaluation import our_area, scores
 from .harness import Race, close
-from .tables import HEADLINE, on_shapes
+from .tables import LARGE, on_shapes
 
 ADAPTERS = {
     "spectral": "spectral_python",
@@ -22,7 +22,7 @@ def races(quick: bool) -> Iterator[Race]:
         if find_spec(package):
             # Some of them divide by n - 1, which moves a posterior a little.
             yield from on_shapes(
-                HEADLINE, quick, import_module(f".peers.{name}", __package__), tolerance=0.02
+                LARGE, quick, import_module(f".peers.{name}", __package__), tolerance=0.02
             )
     if find_spec("scors"):
         from .peers.scors_auc import area

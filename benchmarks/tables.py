@@ -1,18 +1,15 @@
 """Races of a fit and its predictions, and those on tables with missing values."""
 
-from dataclasses import replace
-from itertools import product
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, SimpleImputer
+from sklearn.pipeline import make_pipeline
 
 from sklearn_bayesdecision import GaussianBayes, HistogramNaiveBayes, LeastSquaresLinearClassifier
 

@@ -33,14 +33,18 @@ def races(quick: bool) -> Iterator[Race]:
         X, y = table(*shape)
         for model in ("tied", "least squares", "diag"):
             tolerance = None if model == "tied" else 1e-7
-            yield from fit_and_predict(model, peers[model], describe(shape), X, y, tolerance=tolerance)
+            yield from fit_and_predict(
+                model, peers[model], describe(shape), X, y, tolerance=tolerance
+            )
     shape = (500, 32, 100) if quick else MANY_CLASSES
     yield from fit_and_predict("tied", peers["tied"], describe(shape), *table(*shape))
     X, y = table(*(shape := (5000, 50, 3)))
     for kind in ("full", "tied", "diag"):
         model = GaussianBayes(kind)
         once = {"our fit and predict_proba": lambda model=model: model.fit(X, y).predict_proba(X)}
-        yield Race(f"{kind} leave_one_out", describe(shape), partial(model.leave_one_out, X, y), once, None)
+        yield Race(
+            f"{kind} leave_one_out", describe(shape), partial(model.leave_one_out, X, y), once, None
+        )
 
 
 def memory(quick: bool) -> list[list[str]]:
@@ -49,7 +53,9 @@ def memory(quick: bool) -> list[list[str]]:
     for shape in [(30, 300, 3)] if quick else [*WIDE, MANY_CLASSES]:
         X, y = table(*shape)
         calls = [lambda m=m, X=X, y=y: OURS[m]().fit(X, y).predict(X) for m in models]
-        rows.append([describe(shape), *(f"{traced(call)[1] * 1e6 / X.nbytes:.1f}" for call in calls)])
+        rows.append(
+            [describe(shape), *(f"{traced(call)[1] * 1e6 / X.nbytes:.1f}" for call in calls)]
+        )
     return rows
 
 
@@ -73,7 +79,9 @@ def real_errors(quick: bool) -> list[list[str]]:
     """Two repeats of five folds. Ratios add 0.005 to each error."""
     models = {
         "LDA": LDA(),
-        "Tuned logistic regression": make_pipeline(StandardScaler(), LogisticRegressionCV(cv=3, max_iter=300)),
+        "Tuned logistic regression": make_pipeline(
+            StandardScaler(), LogisticRegressionCV(cv=3, max_iter=300)
+        ),
         "GaussianBayesCV": GaussianBayesCV(),
     }
     rows, errors = [["Table", *models]], []
@@ -84,5 +92,7 @@ def real_errors(quick: bool) -> list[list[str]]:
         rows.append([f"{name}, {len(X)} x {X.shape[1]:,}", *(f"{e:.3f}" for e in errors[-1])])
     if errors:
         padded = np.array(errors).T + 0.005
-        rows.append(["Ours over it", *(f"{geometric_mean(padded[-1] / own):.2f}" for own in padded)])
+        rows.append(
+            ["Ours over it", *(f"{geometric_mean(padded[-1] / own):.2f}" for own in padded)]
+        )
     return rows

@@ -119,12 +119,17 @@ def log_posterior(scores: Array) -> Array:
 def log_odds(scores: Array) -> Array:
     """Each class's log odds against the rest, exact however sure it is. Overwrites ``scores``."""
     scores -= scores.max(axis=0)
-    is_best = scores == 0
-    # A sole winner's rivals are summed in logs, as their odds may underflow.
-    is_best &= is_best.sum(axis=0) == 1
-    rest_of_best = log_sum_exp(np.where(is_best, -np.inf, scores))
-    odds = np.exp(scores)
-    return scores - np.where(is_best, rest_of_best, log(odds.sum(axis=0) - odds))
+    is_best, odds = scores == 0, np.exp(scores)
+    odds -= is_best
+    rivals = odds.sum(axis=0) + (is_best.sum(axis=0) - 1)  # of a winner
+    rest = np.subtract(~is_best, odds, out=odds)
+    rest += rivals
+    rest = log(rest)
+    if (underflows := rivals < 1e-300).any():  # those are summed in logs
+        own, best = scores[:, underflows], is_best[:, underflows]
+        rest[:, underflows] = np.where(best, log_sum_exp(np.where(best, -np.inf, own)), 0.0)
+    scores -= rest
+    return scores
 
 
 def decision_values(scores: Array) -> Array:

@@ -155,6 +155,13 @@ def _origins(table: Table) -> Array:
 
 def refuse_unsquarable(moments: Moments) -> None:
     """Raise if a column's squares leave the range of float64, where no variance can be held."""
+    squares = moments.squares
+    if (
+        squares.min() > 1e-290
+        and squares.max() < 1e290
+        and abs(moments.shift + moments.origin).max() < 1e150
+    ):
+        return
     size = np.maximum(np.abs(moments.origin), np.abs(moments.shift)).max(axis=0)
     extreme = ((size < 1e-152) & (size > 0)) | (size > 1e153)
     bad = ~(moments.squares.max(axis=0) < 1e306)

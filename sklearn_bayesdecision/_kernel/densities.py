@@ -11,7 +11,7 @@ from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices
 from .._runtime.lazy import lazy
 from .evidence import revealed_evidence
 from .sample import Observations
-from .scaling import robust_spread
+from .scaling import distinct_quantiles, robust_spread
 
 _FARTHEST = 1e100  # in deviations: squares of it are still finite
 _LEAST_EXPONENT = -80.0  # exp is slow where it underflows
@@ -95,7 +95,8 @@ def _standardised(X: Array, centre: Array, scale: Array, varies: Array) -> Array
 
 def fit_parzen(sample: Observations, bandwidth: float | None) -> ParzenDensities:
     """The densities of ``sample``. With no bandwidth, that of the least leave-one-out log loss."""
-    low, high, centre, scale = robust_spread(np.sort(sample.X.T))
+    ordered = np.sort(sample.X.T)
+    low, high, centre, scale = robust_spread(ordered, distinct_quantiles(ordered))
     order = sample.codes.argsort(kind="stable")
     points = _standardised(sample.X[order], centre, scale, high > low)
     log_weights = log(sample.weights / sample.sizes[sample.codes])[order]

@@ -19,24 +19,24 @@ class Spread(NamedTuple):
     scale: Array
 
 
-def robust_spread(ordered: Array) -> Spread:
-    """The spread of columns (d, n), each sorted with its NaN last.
+def distinct_quantiles(ordered: Array) -> Array:
+    """The least, low, middle, high and greatest (5, d) of columns (d, n) sorted with NaN last.
 
-    The fences stand beyond the middle nine tenths of the *distinct* values, among which a sentinel
-    is one value however often it occurs, and the zeros of a sparse column are one too.
+    They are taken among the *distinct* values, where a sentinel is one value however often it
+    occurs, and so are the zeros of a sparse column. Low and high hold nine tenths between them.
     """
-    present = ~np.isnan(ordered)
-    is_new = present.copy()
+    is_new = ~np.isnan(ordered)
     is_new[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
     distinct, counts = np.append(ordered[is_new], 0), is_new.sum(axis=1)
-    first, last = counts.cumsum() - counts, np.maximum(counts - 1, 0)
-
-    def value(rank: Array) -> Array:
-        return np.where(counts > 0, distinct[first + rank], 0)
-
-    least, most = value(0 * last), value(last)
+    last = np.maximum(counts - 1, 0)
     tail = np.minimum(np.ceil(_TAIL * last).astype(int), last // 2)
-    low, high = value(tail), value(last - tail)
+    ranks = np.array([0 * last, tail, last // 2, last - tail, last])
+    return np.where(counts > 0, distinct[counts.cumsum() - counts + ranks], 0)
+
+
+def robust_spread(ordered: Array, quantiles: Array) -> Spread:
+    """The spread of columns (d, n), given their ``distinct_quantiles``."""
+    present, (least, low, _, high, most) = ~np.isnan(ordered), quantiles
     width = np.where(high > low, high - low, 4 * np.minimum(low - least, most - high))
     low, high = np.maximum(low - _FENCE * width, least), np.minimum(high + _FENCE * width, most)
 

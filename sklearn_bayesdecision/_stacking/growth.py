@@ -9,9 +9,9 @@ import numpy as np
 
 from .._runtime.arrays import Array
 
-_DEEPEST = 16
+_DEEPEST = 18
 _SMALLEST_CELL = 4
-_MOST_CELLS = 400  # about, in one partition
+_MOST_CELLS = 800  # about, in one partition
 _REFINEMENTS = (6, 6)  # cuts in each round on the best feature
 _REFINED_CELL = 16  # the mean size down to which cuts are refined
 _PARENT_ROWS = 4.0  # how many rows a parent's class shares count for in its child's

@@ -30,13 +30,11 @@ from .regression import least_squares, logistic
 _JITTER = 1e-3
 _CONSTANT = 3.0  # large, so that the prior leaves the intercept nearly free
 _MOST_RAMPS = 128
-_PROCESS_WIDTH = 1.0  # in the rows' distances from their centre
 _LINEAR_DEVIATION = 0.05  # of the prior, where the Matern kernel's is 1
 _RAMP_DEVIATION = 0.1
 _PROCESS_PRECISIONS = (0.5, 0.1, 0.02, 0.003)
 _FISHER_PRECISIONS = (1.0, 0.1, 0.01)
 _FISHER_SHRINKAGE = 0.2
-_INDICATOR_SCALE = 4.0  # from an indicator's regression to log odds, near even odds
 
 
 @record("additive basis")
@@ -62,15 +60,20 @@ class KernelBasis:
     """Gaussian kernels of linear features, or Matern kernels and additive terms of tempered."""
 
     projection: Projection
-    points: Array  # (m, c)
+    points: Array  # (m, c) float32
     additive: AdditiveBasis | None
 
     @lazy
     def _lengths(self) -> Array:
-        return np.square(self.points).sum(axis=1)
+        return np.einsum("mc,mc->m", self.points, self.points, dtype=np.float64)
+
+    @lazy
+    def _float64_points(self) -> Array:
+        return self.points.astype(np.float64)
 
     def kernels(self, projected: Array) -> Array:
-        squares = squared_distances(self.points, self._lengths, projected)
+        points = self.points if projected.dtype == np.float32 else self._float64_points
+        squares = squared_distances(points, self._lengths, projected)
         if self.additive is None:
             return np.exp(np.negative(squares.clip(max=40, out=squares), out=squares), out=squares)
         distances = np.sqrt(squares, out=squares)
@@ -91,10 +94,12 @@ class KernelBasis:
 class KernelMember:
     basis: KernelBasis
     coef: Array  # (K, M)
+    sharpness: float  # from the fitted function to log odds
 
     def scores(self, features: Features) -> Array:
         pieces = row_slices(features.linear.shape[1], 256)
-        return np.hstack([self.coef @ self.basis(features.rows(rows)) for rows in pieces])
+        fitted = [self.coef @ self.basis(features.rows(rows)) for rows in pieces]
+        return self.sharpness * np.hstack(fitted)
 
 
 @dataclass(frozen=True)
@@ -112,8 +117,8 @@ class TrainedKernels:
         for piece in row_slices(len(rows.codes), 512):
             design, weights = basis(rows.features.rows(piece)), rows.weights[piece]
             if basis.additive is None:
-                residuals = _INDICATOR_SCALE * (indicators[:, piece] - rows.shares[:, None])
-                residuals, in_gram = residuals - coef @ design, weights
+                residuals = indicators[:, piece] - rows.shares[:, None] - coef @ design
+                in_gram = weights
             else:
                 proba = posterior(coef @ design + np.log(rows.shares)[:, None])
                 # Both bound the curvature in any direction, so that the step is not too long.
@@ -141,11 +146,11 @@ def train_process(
     """``scales`` (D,) are the features' relevance, and the first ``n_numbers`` are not flags."""
     values = rows.features.tempered
     spread = np.sqrt(np.square(scales) @ values[:, :2048].var(axis=1)) + 1e-6
-    projection = Projection.scaling(scales / (_PROCESS_WIDTH * spread))
+    projection = Projection.scaling(scales / spread)
     points = projection(values[:, : min(64 + 24 * len(values), most_points)]).T
     linear = replace(linear, matrix=linear.matrix * _LINEAR_DEVIATION * min(1, 10 / spread))
     additive = _additive_basis(values[:n_numbers, :2048], scales, linear)
-    basis = KernelBasis(projection, points.astype(np.float64), additive)
+    basis = KernelBasis(projection, points, additive)
     return _train(rows, basis, _PROCESS_PRECISIONS)
 
 
@@ -164,9 +169,7 @@ def train_fisher(rows: Labelled, most_points: int) -> TrainedKernels:
     spread = np.sqrt(2 * projection(values).var(axis=1).sum()) + 1e-6
     projection = replace(projection, matrix=projection.matrix / spread)
     points = projection(rows.features.linear[:, : min(64 + 32 * width, most_points)]).T
-    return _train(
-        rows, KernelBasis(projection, points.astype(np.float64), None), _FISHER_PRECISIONS
-    )
+    return _train(rows, KernelBasis(projection, points, None), _FISHER_PRECISIONS)
 
 
 def _additive_basis(values: Array, scales: Array, linear: Projection) -> AdditiveBasis:
@@ -197,10 +200,14 @@ def _train(rows: Labelled, basis: KernelBasis, precisions: tuple[float, ...]) ->
         np.subtract(part, means[:, None], out=design[:, piece])
         design[:n_points, piece] = whitener @ design[:n_points, piece]
 
-    solve, scale = (least_squares, _INDICATOR_SCALE) if basis.additive is None else (logistic, 1)
+    solve = least_squares if basis.additive is None else logistic
     coef, precision, left_out = solve(design, rows, precisions)
-    coef = scale * coef.astype(np.float64)
+    sharpness = 1.0
+    if basis.additive is None:  # the closer the regression, the farther apart the classes lie
+        sharpness = 4 / np.sqrt(0.02 + rows.unexplained(left_out + rows.shares[:, None]))
+    coef = coef.astype(np.float64)
     coef[:, :n_points] = coef[:, :n_points] @ whitener
     coef[:, -1] -= coef @ means / _CONSTANT
     prior = block_diag(prior, np.eye(len(design) - n_points - 1), 1e-3)
-    return TrainedKernels(KernelMember(basis, coef), scale * left_out, precision * prior)
+    member = KernelMember(basis, coef, sharpness)
+    return TrainedKernels(member, sharpness * left_out, precision * prior)

@@ -28,6 +28,12 @@ class Labelled(NamedTuple):
         """Shape (K, n): 1 for each row's class."""
         return (self.codes == np.arange(len(self.shares))[:, None]).astype(np.float32)
 
+    def unexplained(self, proba: Array) -> float:
+        """The share of the labels' variance that posteriors (K, m) of the first rows leave."""
+        head = self.head(proba.shape[1])
+        squares = np.square(proba - head.indicators).sum(axis=0)
+        return float(np.average(squares, weights=head.weights) / (1 - self.shares @ self.shares))
+
     def head(self, n_rows: int) -> "Labelled":
         """The first rows, weighted so that each class keeps its share."""
         if n_rows >= len(self.codes):
@@ -109,7 +115,7 @@ def squared_distances(points: Array, lengths: Array, values: Array) -> Array:
     The product has the precision of ``values``. In float64 its rounding, which depends on the other
     rows of a chunk, is lost in the conversion.
     """
-    out = points.astype(values.dtype, copy=False) @ (-2 * values)
+    out = points @ (-2 * values)
     out += lengths.astype(values.dtype)[:, None]
     out += np.square(values).sum(axis=0)
     out = out.astype(np.float32, copy=False)

@@ -22,10 +22,10 @@ from .student import train_student
 
 DEFAULT_NAMES = ("histograms", "gaussian_process", "kernel_fisher", "parzen", "student_t")
 
-_CLARITY = (0.25, 0.7)
+_CLARITY = (0.25, 0.7)  # the histograms' share of variance explained, at the fewest and most points
 _POINTS = ((128, 288), (96, 384), (2560, 10_000))  # of the process, Fisher and Parzen members
-_SCALE_POWERS = (0.3, 0.5)
-_CURVATURE_ROWS = 50_000
+_SCALE_POWERS = (0.3, 0.5)  # of a column's gain, among 20 columns and among 200
+_CURVATURE_ROWS = 50_000  # of a long table, which the kernel members' Hessians are taken from
 _THREADED_ROWS = 400  # with fewer, threads only wait for each other
 
 
@@ -98,7 +98,8 @@ class DefaultMembers:
         is_wide = len(scales) > MOST_COMPONENTS
         even = relevant if is_wide else Projection.scaling(np.ones(len(scales)))
         # The noisier the labels, the less detail can be learned, and the fewer points it takes.
-        clarity = 1 if is_wide else _clarity(histograms.left_out, rows.head(JUDGED_ROWS))
+        noise = rows.unexplained(posterior(histograms.left_out + np.log(rows.shares)[:, None]))
+        clarity = 1 if is_wide else 1 - noise
         process, fisher, parzen = (int(np.interp(clarity, _CLARITY, own)) for own in _POINTS)
         jobs: list[Callable[[], Trained]] = [
             partial(train_process, rows, scales, relevant, len(encoder.scaler.varying), process),
@@ -144,13 +145,6 @@ def _added(first: list[list[Array]], second: list[list[Array]]) -> list[list[Arr
     if not (first and second):
         return first or second
     return [list(map(np.add, mine, theirs)) for mine, theirs in zip(first, second)]
-
-
-def _clarity(left_out: Array, rows: Labelled) -> float:
-    """The share of the labels' variance that these scores (K, n) explain."""
-    errors = posterior(left_out + np.log(rows.shares)[:, None]) - rows.indicators
-    unexplained = np.average(np.square(errors).sum(axis=0), weights=rows.weights)
-    return float(1 - unexplained / (1 - rows.shares @ rows.shares))
 
 
 def _scales(gains: Array, sources: Array, rows: Labelled) -> Array:

@@ -6,14 +6,43 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from .._kernel.scaling import robust_spread
+from .._kernel.scaling import distinct_quantiles, robust_spread
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, ratio
 
 _QUANTILES = np.array([0, 0.03, 0.12, 0.3, 0.5, 0.7, 0.88, 0.97, 1])
 _MOST_IMPUTED_COLUMNS = 256
+_MOST_BENT_COLUMNS = 1000  # among more, no one column's shape is worth the time
 _IMPUTATION_STEPS = 6
-_SPREAD_ROWS = 4096
+_COVARIANCE_ROWS = 4096
+_SKEW = 6.0  # the long tail over the short one, from which a column is compressed
+
+
+@record("tail compressor")
+@dataclass(frozen=True, eq=False)
+class TailCompressor:
+    """Takes the s columns with one very long tail to a logarithmic scale, by arcsinh."""
+
+    columns: Array  # (s,)
+    origin: Array  # (s, 1)
+    unit: Array  # (s, 1)
+
+    @classmethod
+    def fit(cls, quantiles: Array) -> Self:
+        """The origin is that of the shifted lognormal through the low, middle and high values."""
+        _, low, middle, high, _ = quantiles
+        short, long = np.sort([middle - low, high - middle], axis=0)
+        columns = np.flatnonzero((long > _SKEW * short) & (short > 0))
+        gap = short[columns] / (long[columns] / short[columns] - 1)
+        rises = (high - middle > middle - low)[columns]
+        origin = np.where(rises, low[columns] - gap, high[columns] + gap)
+        return cls(columns, origin[:, None], gap[:, None].clip(1e-300))
+
+    def __call__(self, values: Array) -> Array:
+        """Overwrites ``values`` (d, n)."""
+        if self.columns.size:
+            values[self.columns] = np.arcsinh((values[self.columns] - self.origin) / self.unit)
+        return values
 
 
 @record("number scaler")
@@ -21,6 +50,7 @@ _SPREAD_ROWS = 4096
 class NumberScaler:
     """Maps values (d, n) to the p columns that vary, with gross outliers clipped."""
 
+    compressor: TailCompressor
     varying: Array  # (p,)
     low: Array  # (p, 1), as are the next three
     high: Array
@@ -36,7 +66,9 @@ class NumberScaler:
     def fit(cls, values: Array) -> Self:
         """From columns (d, n) whose rows are in random order."""
         ordered = np.sort(np.where(np.isinf(values), np.nan, values))
-        spread = robust_spread(ordered)
+        quantiles = distinct_quantiles(ordered)
+        compressor = TailCompressor.fit(quantiles)
+        spread = robust_spread(compressor(ordered), compressor(quantiles.T).T)
         varying = np.flatnonzero(spread.high > spread.low)
         low, high, centre, scale = (own[varying, None] for own in spread)
         ordered = ordered[varying].clip(low, high)
@@ -47,17 +79,19 @@ class NumberScaler:
         knots, slopes, intercepts = _normal_score_lines(ordered)
         precision = None
         if 1 < len(varying) <= _MOST_IMPUTED_COLUMNS:
-            some = (values[varying, :_SPREAD_ROWS].clip(low, high) - centre) / scale
-            some = np.nan_to_num(some)
+            some = compressor(values[:, :_COVARIANCE_ROWS].copy())[varying]
+            some = np.where(np.isfinite(some), (some.clip(low, high) - centre) / scale, 0)
             covariance = some @ some.T / some.shape[1]
             ridge = 0.02 + len(some) / some.shape[1]
             precision = np.linalg.inv(covariance + ridge * np.eye(len(some)))
         lines = knots, slopes, intercepts
-        return cls(varying, low, high, centre, scale, *lines, precision, _IMPUTATION_STEPS)
+        return cls(
+            compressor, varying, low, high, centre, scale, *lines, precision, _IMPUTATION_STEPS
+        )
 
     def standardised(self, values: Array, dtype: type) -> Array:
         """Shape (p, n). An unknown value is 0, and a missing one what the others lead to expect."""
-        values = values[self.varying]
+        values = self.compressor(values.copy())[self.varying]
         out = np.minimum(np.maximum(values, self.low), self.high)
         out -= self.centre
         out /= self.scale
@@ -91,7 +125,8 @@ def ramps(values: Array, starts: Array, ends: Array) -> Array:
 def _normal_score_lines(ordered: Array) -> tuple[Array, Array, Array]:
     """The knots, slopes and intercepts for columns (p, n), each sorted with its NaN last."""
     counts = (~np.isnan(ordered)).sum(axis=1)
-    positions = np.rint(_QUANTILES[:, None] * (counts - 1)).astype(int)
+    quantiles = _QUANTILES if len(ordered) <= _MOST_BENT_COLUMNS else _QUANTILES[[0, -1]]
+    positions = np.rint(quantiles[:, None] * (counts - 1)).astype(int)
     knots = ordered[np.arange(len(ordered)), positions][..., None]
     ranks = [(ordered < knot).sum(axis=1) + (ordered <= knot).sum(axis=1) for knot in knots]
     scores = ndtri((np.array(ranks) / (2 * counts)).clip(0.002, 0.998))

@@ -15,6 +15,9 @@ from .._runtime.lazy import lazy
 from .features import Features
 from .member import JUDGED_ROWS, Labelled, Projection
 
+# Rows are rounded to whole numbers within about this radius. Their distances are then exact in
+# float32, so a row's scores do not depend on which rows share its product.
+_RADIUS = 1500
 _TRIAL_ROWS = 384
 _CORES = (0.01, 0.1)  # as shares of the rows' mean squared distance from their centre
 _MOST_SQUARINGS = 5
@@ -27,21 +30,20 @@ class ParzenMember:
     """The kernel ``(core + distance**2) ** -(2**squarings)`` on m points in c features."""
 
     projection: Projection
-    points: Array  # (c, m), sorted by class
+    points: Array  # (c, m) whole numbers, sorted by class
     weights: Array  # (m,)
     sizes: Array  # (K,) in points
     shares: Array  # (K,)
-    core: float
+    core: int
     squarings: int
     floor: float
 
     @lazy
-    def _factors(self) -> dict[str, Array]:
-        """Of a row, its squared length and 1 in the kernels' bases, in either precision."""
-        points = self.points.astype(np.float64)
+    def _factors(self) -> Array:
+        """Of a row, its squared length and 1 in the kernels' bases: shape (c + 2, m)."""
+        points = self.points.astype(np.float32)
         constants = np.square(points).sum(axis=0) + self.core
-        factors = np.vstack([-2 * points, np.ones_like(constants), constants])
-        return {"d": factors, "f": factors.astype(np.float32)}
+        return np.vstack([-2 * points, np.ones_like(constants), constants])
 
     @lazy
     def _is_weighted(self) -> bool:
@@ -54,7 +56,7 @@ class ParzenMember:
     def closeness(self, values: Array, own: Array | None = None) -> Array:
         """The kernels (n, m) before any squaring, over the nearest point's. Not ``own``."""
         terms = np.vstack([values, np.square(values).sum(axis=0), np.ones_like(values[0])])
-        out = (terms.T @ self._factors[values.dtype.char]).astype(np.float32, copy=False)
+        out = terms.T @ self._factors
         if own is not None:
             out[np.arange(len(own)), own] = np.inf
         return np.divide(out.min(axis=1, keepdims=True), out, out=out)
@@ -69,7 +71,7 @@ class ParzenMember:
         return np.log((sums / self.shares + self.floor).T / (sums.sum(axis=1) + self.floor))
 
     def scores(self, features: Features, own: Array | None = None) -> Array:
-        values, pieces = self.projection(features.tempered), []
+        values, pieces = np.rint(self.projection(features.tempered)).astype(np.float32), []
         for rows in row_slices(values.shape[1], max(CHUNK_VALUES // len(self.weights), 32)):
             kernels = self.closeness(values[:, rows], None if own is None else own[rows])
             for done in range(self.squarings):
@@ -100,14 +102,23 @@ class TrainedParzen:
 
 def train_parzen(rows: Labelled, projection: Projection, most_points: int) -> TrainedParzen:
     kept = rows.head(max(most_points, JUDGED_ROWS, len(rows.shares)))
-    values, order = projection(kept.features.tempered), kept.codes.argsort(kind="stable")
+    radius = np.sqrt(np.square(projection(kept.features.tempered)).sum(axis=0).max()) + 1e-6
+    projection = replace(projection, matrix=projection.matrix * (_RADIUS / float(radius)))
+    values, order = np.rint(projection(kept.features.tempered)), kept.codes.argsort(kind="stable")
     positions, sizes = order.argsort(), np.bincount(kept.codes)
-    points = values[:, order], kept.weights[order].astype(np.float32), sizes, rows.shares
-    spread = float(values.var(axis=1).sum()) + 1e-6
+    points = (
+        values[:, order].astype(np.int16),
+        kept.weights[order].astype(np.float32),
+        sizes,
+        rows.shares,
+    )
+    spread = float(values.var(axis=1).sum())
 
     trial = rows.head(_TRIAL_ROWS)
     index, fits = np.arange(len(trial.codes)), np.zeros((len(_CORES), _MOST_SQUARINGS))
-    candidates = [ParzenMember(projection, *points, core * spread, 0, _FLOOR) for core in _CORES]
+    candidates = [
+        ParzenMember(projection, *points, int(core * spread) + 1, 0, _FLOOR) for core in _CORES
+    ]
     for candidate, fit in zip(candidates, fits):
         for piece in row_slices(len(index), max(CHUNK_VALUES // len(order), 32)):
             kernels = candidate.closeness(values[:, piece], positions[piece])

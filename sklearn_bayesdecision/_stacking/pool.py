@@ -33,7 +33,10 @@ class Judged(NamedTuple):
 
 def fit_pool(judged: Judged) -> tuple[Array, Array]:
     """The most probable weights (M,) and biases (K,). A member with a slight share gets none."""
-    judged = judged._replace(scores=judged.scores - judged.scores.mean(axis=1, keepdims=True))
+    # Uneven weights carry less evidence than their sum (Kish's effective sample size).
+    worth = judged.weights.sum() / max(judged.weights @ judged.weights, judged.weights.sum(), 1e-9)
+    centred = judged.scores - judged.scores.mean(axis=1, keepdims=True)
+    judged = judged._replace(scores=centred, weights=worth * judged.weights)
     n_members, n_classes = judged.scores.shape[:2]
     equal = np.full(n_members, 1 / n_members)
     weights, biases = _newton(judged, equal, equal, np.zeros(n_classes))

@@ -156,3 +156,10 @@ def test_a_nonsense_parameter_is_refused_and_leaves_the_model(name):
     with pytest.raises(ValueError, match=name):
         model.set_params(**{name: "nonsense"}).fit(X[:, :2], y)
     assert_array_equal(model.predict_proba(X[:5]), before)
+
+
+def test_a_long_tail_on_either_side_does_little_harm(proba):
+    signs = np.array([1, -1] * 3)
+    model = StackedBayes().fit(signs * np.exp(3 * X), y)
+    skewed = model.predict_proba(signs * np.exp(3 * X_TEST))
+    assert log_loss(Y_TEST, skewed) < 1.15 * log_loss(Y_TEST, proba)

@@ -71,7 +71,10 @@ def test_student_classes_are_scipys_and_leave_rows_out_as_refits_do():
 def test_the_parzen_member_is_a_plain_sum_over_the_other_rows():
     rows = labelled(3)
     trained = parzen.train_parzen(rows, IDENTITY, 1000)
-    member, X = trained.member, rows.features.linear.T.astype(float)
+    member, X = (
+        trained.member,
+        np.rint(trained.member.projection(rows.features.linear)).T.astype(float),
+    )
     kernels = (member.core + np.square(X[:, None] - X).sum(axis=2)) ** -(2.0**member.squarings)
     np.fill_diagonal(kernels, 0)
     sums = rows.indicators * rows.weights @ (kernels / kernels.max(axis=0))
@@ -103,7 +106,7 @@ def test_left_out_histograms_know_nothing_of_a_rows_own_label():
 def test_the_pool_is_the_bounded_optimum():
     rng, rows = np.random.default_rng(0), labelled(3, 600)
     scores = rng.normal(size=(3, 3, 600)) + np.multiply.outer([1, 0.5, -1], rows.indicators)
-    judged = pool.Judged(scores, rows.codes, rows.weights, rows.shares)
+    judged = pool.Judged(scores, rows.codes, rows.weights / 2, rows.shares)
 
     def objective(point):
         prior = 5 * np.square(point[:3] - 1 / 3).sum() + 1.5 * np.square(point[3:]).sum()

@@ -15,7 +15,7 @@ _MOST_CELLS = 800  # about, in one partition
 _REFINEMENTS = (6, 6)  # cuts in each round on the best feature
 _REFINED_CELL = 16  # the mean size down to which cuts are refined
 _PARENT_ROWS = 4.0  # how many rows a parent's class shares count for in its child's
-_CLEARANCE = np.float32(1e-4)  # of a cut from a value, so that rounding moves no row across it
+_SMALL_STEP = np.float32(0.005)
 
 
 class Cells(NamedTuple):
@@ -59,8 +59,20 @@ class _Level:
         return (squares[0] / (total + tiny) + squares[1] / (self.totals - total + tiny)).argmax(0)
 
 
+def feature_limits(table: Array) -> Array:
+    """Each feature's greatest value, and how far from a value a cut may lie: shape (2, D).
+
+    A flag's cut may lie anywhere between its two values. An unknown flag, which is at their mean,
+    then goes each way as often as the rows do.
+    """
+    bottoms, tops = table.min(axis=0), table.max(axis=0)
+    is_flag = ((table == bottoms) | (table == tops)).all(axis=0)
+    return np.array([tops, np.where(is_flag, tops - bottoms, _SMALL_STEP)])
+
+
 def grow(
     table: Array,
+    limits: Array,
     codes: Array,
     weights: Array | None,
     shares: Array,
@@ -73,7 +85,7 @@ def grow(
 
     Each cell first tries ``n_cuts`` cuts, on features drawn from ``choices``.
     """
-    smallest, tops = max(_SMALLEST_CELL, subsets.shape[1] // _MOST_CELLS), table.max(axis=0)
+    smallest = max(_SMALLEST_CELL, subsets.shape[1] // _MOST_CELLS)
     rows, cell = subsets.ravel(), np.arange(len(subsets)).repeat(subsets.shape[1])
     prior = np.tile(shares.astype(np.float32), (len(subsets), 1))
     levels: list[tuple[Array, ...]] = []
@@ -95,7 +107,7 @@ def grow(
         rows = rows[kept][key[kept].astype(np.min_scalar_type(prior.size)).argsort(kind="stable")]
         level = _Level(counts[live], None if weights is None else weights[rows])
         tried = choices[rng.integers(len(choices), size=(n_cuts, len(level.sizes)))]
-        feature[live], threshold[live], above = _best_cuts(table, tops, rows, level, tried, rng)
+        feature[live], threshold[live], above = _best_cuts(table, limits, rows, level, tried, rng)
         child[live] = starts[-1] + 2 * level.index
         cell = 2 * level.index.repeat(level.sizes) + above
 
@@ -109,15 +121,17 @@ def grow(
 
 
 def _best_cuts(
-    table: Array, tops: Array, rows: Array, level: _Level, tried: Array, rng: np.random.Generator
+    table: Array, limits: Array, rows: Array, level: _Level, tried: Array, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
     """Each cell's feature, from ``tried`` (C, L), and threshold; and which rows lie above it."""
     flat, offsets = table.ravel(), rows * table.shape[1]
     draws = rng.random((3, *tried.shape), dtype=np.float32)
     first, second = flat.take(offsets.take(level.random_rows(draws[:2])) + tried)
-    # Two equal values, as flags have, still give a cut that can divide.
-    beside = first + np.where(first < tops[tried], _CLEARANCE, -_CLEARANCE)
-    cuts = np.where(first == second, beside, first + (second - first) * (0.02 + 0.96 * draws[2]))
+    # Two equal values still give a cut that can divide. No cut lies so near a value that rounding
+    # could move a row across it.
+    top, step = limits[:, tried]
+    reach = np.where(first != second, second - first, np.where(first < top, step, -step))
+    cuts = first + reach * (0.02 + 0.96 * draws[2])
     positions = tried.repeat(level.sizes, axis=1)
     positions += offsets
     best = level.best(flat.take(positions, mode="wrap"), cuts)

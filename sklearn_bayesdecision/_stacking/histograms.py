@@ -14,7 +14,7 @@ from .._persistence.saved_form import record
 from .._runtime.arrays import Array, ratio
 from .._runtime.chunks import map_chunks, map_rows
 from .features import Features
-from .growth import Cells, grow
+from .growth import Cells, feature_limits, grow
 from .member import JUDGED_ROWS, MOST_COMPONENTS, Labelled, class_covariances
 
 _PARTITIONS = 32
@@ -102,8 +102,9 @@ def train_histograms(rows: Labelled, sources: Array, rng: np.random.Generator) -
     halves = [rng.permutation(n_rows)[: 2 * size] for _ in range(_PARTITIONS // 2)]
     subsets = np.concatenate(halves).reshape(_PARTITIONS, size)
     batches = np.array_split(subsets, min(-(-subsets.size // _BATCH_ROWS), _PARTITIONS))
+    data = table, feature_limits(table), rows.codes, weights, rows.shares
     grown = map_chunks(
-        lambda job: grow(table, rows.codes, weights, rows.shares, job[0], choices, n_cuts, job[1]),
+        lambda job: grow(*data, job[0], choices, n_cuts, job[1]),
         list(zip(batches, rng.spawn(len(batches)))),
     )
     empty = _joined(grown, directions, rows.shares)

@@ -222,7 +222,7 @@ class BayesSegmenter(Segmenter):
             )
         model = self._model
         members = MemberModel(model.features, model.members, model.typical)
-        n_bytes = 24 * len(model.classes) + 10 * min(n_bands, 12) + 2 * n_bands
+        n_bytes = 18 * len(model.classes) + 8 * min(n_bands, 12) + 2 * n_bands
         if isinstance(model.features, CustomFeatures):
             n_bytes += 200 + 24 * n_bands  # as all of a tile's features are held at once
         return TiledPredictor(

@@ -17,7 +17,8 @@ from .sampling import LabelledPixels
 from .tiles import Source, TileReader
 
 # The weights of each sigma and member where the labels say little.
-_DEFAULT_WEIGHTS = np.array([[0.2, 0.0], [0.4, 0.1], [0.8, 0.1], [0.0, 0.0]])
+_PIXEL_WEIGHTS = np.array([[0.7, 0.1], [0.3, 0.1], [0.0, 0.0], [0.0, 0.0]])
+_BLOCK_WEIGHTS = np.array([[0.2, 0.0], [0.4, 0.1], [0.8, 0.1], [0.0, 0.0]])
 _CLIP = 10.0
 _MOST_FOLD_BLOCKS = 30_000
 
@@ -62,7 +63,7 @@ def learn_block_context(
         folds,
         wanted_priors(fitted, frequencies, pixels.totals),
         finite_log(np.array([own_priors(member, frequencies) for member in members])),
-        _DEFAULT_WEIGHTS[:, : len(members)],
+        (_PIXEL_WEIGHTS if layout[0] == (1, 1) else _BLOCK_WEIGHTS)[:, : len(members)],
         rng,
     )
 

@@ -11,7 +11,7 @@ from .._runtime.arrays import Array
 from .._runtime.chunks import CHUNK_VALUES, row_slices
 from .blocks import block_rows, block_view
 from .dct import ZigZagDCT, dct_matrix
-from .fused import FusedScorer, fused_scorer
+from .fused import FusedScorer, fused_scorers
 from .images import Window
 from .row_scores import OneAtATime, RowScorer
 
@@ -60,31 +60,33 @@ class BlockModel:
         self._scorers = [RowScorer(estimator, lock, method) for estimator in estimators]
         self._fused = [self._fuse(scorer) for scorer in self._scorers]
 
-    def _fuse(self, scorer: RowScorer) -> FusedScorer | None:
+    def _fuse(self, scorer: RowScorer) -> list[FusedScorer]:
         if scorer.discriminant is None or list(map(type, scorer.front)) not in ([], [ZigZagDCT]):
-            return None
+            return []
         if self.patch_size == (1, 1) or self.width > _LARGEST_FUSED:  # pixels are rows already
-            return None
+            return []
         matrix: Array = np.eye(prod(self.patch_size))
         if scorer.front:
             matrix = dct_matrix(scorer.front[0]._for_width(self.width))
         matrix = np.kron(np.eye(self.width // len(matrix)), matrix)
         if matrix.shape[1] != scorer.final.n_features_in_:
-            return None  # the estimator will say what is wrong
-        return fused_scorer(scorer.discriminant, matrix, self.patch_size, self.order)
+            return []  # the estimator will say what is wrong
+        return fused_scorers(
+            scorer.discriminant, matrix, self.patch_size, self.order, scorer.method == "predict"
+        )
 
     def pieces(self, shape: tuple[int, ...]) -> list[Window]:
         unfused = self.width + 8 * len(self._scorers[0].classes)
-        scratch = max(unfused if fused is None else fused.scratch for fused in self._fused)
+        scratch = max(fused[0].scratch if fused else unfused for fused in self._fused)
         strips = row_slices(shape[1], _STRIP_WIDTH)
-        return list(
-            product(row_slices(shape[0], 4 * CHUNK_VALUES // scratch // strips[0].stop), strips)
-        )
+        n_rows = 4 * CHUNK_VALUES // scratch // strips[0].stop
+        return list(product(row_slices(shape[0], n_rows), strips))
 
     def scores(self, pixels: Array) -> Array:
         scores, rows = [], None
-        for scorer, fused in zip(self._scorers, self._fused):
-            if fused is None or (own := fused(pixels)) is None:
+        for scorer, ways in zip(self._scorers, self._fused):
+            own = next((found for way in ways if (found := way(pixels)) is not None), None)
+            if own is None:
                 rows = self._rows(pixels) if rows is None else rows
                 own = scorer(rows)
             scores.append(own)

@@ -32,7 +32,9 @@ def fit_weights(
     least = np.zeros(default.shape)
     least[-1] = _LEAST_WEIGHT
     # A bias moves the borders, which strokes that keep clear of them cannot show.
-    is_blind = _share_near_borders(codes, positions) < _ENOUGH_BORDERS
+    n_near = _count_near_borders(codes, positions)
+    is_blind = n_near < _ENOUGH_BORDERS * len(codes)
+    n_cells += n_near // _BORDER_CELL
     ridges = np.array([_RIDGE, _BLIND_BIAS_RIDGE if is_blind else _BIAS_RIDGE]) / n_cells
     # A few pixels without an error do not make a class certain. This is Laplace's rule of
     # succession, made to fade faster: many pixels hold enough real errors to calibrate by.
@@ -53,11 +55,11 @@ def _cells(positions: Array, side: int) -> Array:
     return np.ravel_multi_index(tuple(cells), cells.max(axis=1) + 1)
 
 
-def _share_near_borders(codes: Array, positions: Array) -> float:
+def _count_near_borders(codes: Array, positions: Array) -> int:
     numbers = _cells(positions, _BORDER_CELL)
     _, firsts, cells = np.unique(numbers, return_index=True, return_inverse=True)
     is_mixed = np.bincount(cells, codes != codes[firsts][cells]) > 0
-    return float(is_mixed[cells].mean())
+    return int(is_mixed[cells].sum())
 
 
 def _minimise(

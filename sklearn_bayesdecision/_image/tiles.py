@@ -20,7 +20,7 @@ from .nodata import has_data
 Margins: TypeAlias = Sequence[tuple[int, int]]
 
 # By the number of dimensions. A volume's tiles must be larger, as more of each is halo.
-_TILE_BYTES = {2: 2**23 + 2**22, 3: 2**25}
+_TILE_BYTES = {2: 2**24, 3: 2**25}
 
 
 def tile_side(bytes_per_pixel: float, halo: int, ndim: int) -> int:

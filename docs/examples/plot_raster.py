@@ -1,36 +1,36 @@
 """
-Land cover from scribbles on a many-band raster
-===============================================
+Land cover from strokes on a many-band raster
+=============================================
 
-The raster is synthetic: six ``uint16`` bands, a corner without data, and a cloud that belongs to no
-class. A 1x1 patch is the classic maximum-likelihood classifier; a little smoothing cleans it up.
+The raster is synthetic: 60 ``uint16`` bands, twelve crops in fields with tracks between them, a
+corner without data, and a cloud that belongs to no class.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter1d
 
-from sklearn_bayesdecision import BlockSegmenter, SegmentationDisplay
+from sklearn_bayesdecision import BayesSegmenter, SegmentationDisplay
 
 rng = np.random.default_rng(0)
-truth = 1 + gaussian_filter(rng.normal(size=(4, 300, 300)), (0, 18, 18)).argmax(axis=0)
-spectra = rng.normal(3000, 170, (6, 5))
-raster = rng.normal(spectra[:, truth], 200).astype(np.uint16)  # (bands, rows, columns)
-rows, columns = np.indices(truth.shape)
-cloud, outside = np.hypot(rows - 215, columns - 220) < 22, rows + columns < 70
-raster[:, cloud] += 1500
+rows, columns = np.indices((180, 180))
+truth = 1 + rng.permutation(36).reshape(6, 6)[rows // 30, columns // 30] % 12
+truth[(columns % 60 < 2) | (rows % 90 < 2)] = 13
+spectra = 3000 + gaussian_filter1d(rng.normal(0, 300, (60, 14)), 4, axis=0)
+raster = rng.normal(spectra[:, truth], 300).astype(np.uint16)  # (bands, rows, columns)
+cloud, outside = np.hypot(rows - 135, columns - 140) < 12, rows + columns < 40
+raster[:, cloud] += 2500
 raster[:, outside] = 0
 truth[cloud | outside] = 0
-scribbles = np.where(rows % 60 == 30, truth, 0)
+strokes = np.where(rows % 30 // 2 == 7, truth, 0)
 
-segmenter = BlockSegmenter(
-    patch_size=(1, 1), channel_axis=0, unlabeled=0, nodata=0, min_typicality=1e-6
-)
-segmenter.fit(raster, scribbles)
-for smoothing in (0, 1.5):
-    segmenter.set_params(smoothing=smoothing)
-    print(f"smoothing={smoothing}: accuracy {segmenter.score(raster, truth):.3f}")
+segmenter = BayesSegmenter(channel_axis=0, unlabeled=0, nodata=0, min_typicality=1e-9)
+segmenter.fit(raster, strokes)
+print(segmenter.accuracy_report(raster, np.where(strokes, 0, truth)))
 print(f"cloud left unlabeled: {np.mean(segmenter.predict(raster)[cloud] == 0):.0%}")
 
-SegmentationDisplay.from_estimator(segmenter, raster, truth)
+names = [*(f"crop {k}" for k in range(1, 13)), "track"]
+SegmentationDisplay.from_estimator(
+    segmenter, raster, truth, strokes=strokes, class_names=names, bands=(45, 25, 10), opacity=0.8
+)
 plt.show()

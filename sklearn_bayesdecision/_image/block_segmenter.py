@@ -22,6 +22,7 @@ from .block_scores import BlockModel, refuse_mismatched_dct
 from .blocks import block_rows, block_view, margins
 from .context import Context, LearnedContext
 from .images import Batch, pair
+from .levels import divisor
 from .masks import read_masks
 from .predictor import TiledPredictor
 from .row_scores import OneAtATime, RowScorer, own_priors
@@ -206,13 +207,7 @@ class BlockSegmenter(Segmenter):
         self._check_against(estimator)
         most = None if self.max_patches is None else integer("max_patches", self.max_patches, 2)
         batch = self._read(images)
-        sampler = PixelSampler(
-            batch.items,
-            read_masks(masks, batch),
-            self._reader().margins,
-            self.unlabeled,
-            self.nodata,
-        )
+        sampler = self._sampler(batch, masks)
         if not isinstance(estimator, FrozenEstimator):
             rng = self._generator()
             pixels = sampler.draw(most, _RESERVED_SHARE, rng, "max_patches")
@@ -249,6 +244,21 @@ class BlockSegmenter(Segmenter):
             return block_rows(block_view(np.moveaxis(pixels, 0, 2), size, order)[*points])
 
         return rows_at(sources, positions, self._reader(), extract)
+
+    def _labelled_blocks(self, images: Any, masks: Any, most: int) -> tuple[Array, Array]:
+        """A sample of blocks as the estimator sees them, and their labels."""
+        batch = self._read(images)
+        pixels = self._sampler(batch, masks).draw(most, _RESERVED_SHARE, self._generator(), "most")
+        return self._blocks(list(map(self._source, batch.items)), pixels.positions), pixels.labels
+
+    def _pixel_unit(self) -> float:
+        """What the training pixels were divided by, if that was the same for all."""
+        dtypes = {scale.split()[-1] for scale in self._range.scales} if self._range else set()
+        return divisor(np.dtype(dtypes.pop()), True) if dtypes in ({"uint8"}, {"uint16"}) else 1.0
+
+    def _sampler(self, batch: Batch, masks: Any) -> PixelSampler:
+        masks, margins = read_masks(masks, batch), self._reader().margins
+        return PixelSampler(batch.items, masks, margins, self.unlabeled, self.nodata)
 
     def _has_posteriors(self) -> bool:
         return self.estimator is None or hasattr(self.estimator, "predict_proba")

@@ -50,6 +50,7 @@ class Segmenter(MetaEstimatorMixin, Estimator, metaclass=ABCMeta):
     _range: TrainingRange | None = None
 
     estimator: Any
+    estimator_: Any
     channel_axis: int | None
     normalize: str | None
     costs: Any

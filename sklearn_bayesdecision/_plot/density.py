@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import steps_of, through_front
 from .._gaussian.base import GaussianClassifier
 from .._histogram.classifier import HistogramNaiveBayes
+from .._image.block_segmenter import BlockSegmenter
+from .._image.levels import divisor
 from .._mixture.classifier import GaussianMixtureBayes
 from .._runtime.arrays import Array, ratio
-from .style import axes, class_colours
+from .style import axes, class_colours, legend, plain_text
 
 _MOST_DOTS = 2000
 
@@ -22,16 +25,23 @@ class ClassDensityDisplay:
     Parameters
     ----------
     estimator : fitted HistogramNaiveBayes, GaussianBayes, GaussianBayesCV or GaussianMixtureBayes
+        Or a BlockSegmenter with one of them, whose features are then a block's pixels, drawn in
+        the image's own units.
     features : int, str or a pair of them, optional
         By default the first for histograms, and the first two for Gaussians.
     X : array-like of shape (n_samples, n_features), optional
     y : array-like of shape (n_samples,), optional
-        With both, the rows are drawn under the ellipses.
+        With both, the rows are drawn under the ellipses. A segmenter takes images and masks.
 
     Attributes
     ----------
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
+
+    See Also
+    --------
+    EvidenceDisplay : What each feature adds to one row's scores.
+    ROCDisplay : How well a score tells two classes apart.
 
     Examples
     --------
@@ -109,31 +119,55 @@ class ClassDensityDisplay:
         -------
         self
         """
-        model = self.estimator
-        if not isinstance(model, HistogramNaiveBayes | GaussianClassifier | GaussianMixtureBayes):
-            raise ValueError(f"A {type(model).__name__} has no histograms or Gaussians to draw.")
-        check_is_fitted(model)
-        names = list(
-            getattr(
-                model, "feature_names_in_", [f"Feature {j}" for j in range(model.n_features_in_)]
-            )
-        )
+        model, rows, labels, self._unit = self._contents()
+        self._model = model
+        default_names = [f"Feature {j}" for j in range(model.n_features_in_)]
+        names = list(getattr(model, "feature_names_in_", default_names))
         is_histogram = isinstance(model, HistogramNaiveBayes)
         chosen = self._chosen(names, 1 if is_histogram else 2)
         self.ax_ = ax = axes(ax)
         self.figure_ = ax.figure
-        ax.set(xlabel=names[chosen[0]], ylabel=names[chosen[1]] if len(chosen) == 2 else "Density")
+        ax.set_xlabel(plain_text(names[chosen[0]]))
+        ax.set_ylabel(plain_text(names[chosen[1]]) if len(chosen) == 2 else "Density")
+        handles = []
         for k, colour in enumerate(class_colours(len(model.classes_))):
             style = {"color": colour, "label": str(model.classes_[k])}
             if is_histogram:
-                self._histogram(k, chosen[0], style)
+                handles.append(self._histogram(k, chosen[0], style))
             elif len(chosen) == 1:
-                self._bell(*_gaussians(model, k, chosen), style)
+                handles.append(self._bell(k, chosen[0], style))
             else:
-                self._dots(model.classes_[k], chosen, colour)
-                self._ellipses(*_gaussians(model, k, chosen), style)
-        ax.legend(title="Class", fontsize="small")
+                if rows is not None:
+                    own = np.flatnonzero(labels == model.classes_[k])
+                    dots = rows[own[:: len(own) // _MOST_DOTS + 1]][:, chosen] * self._unit
+                    ax.scatter(*dots.T, s=8, color=colour, alpha=0.4, linewidths=0)
+                handles.append(self._ellipses(*_gaussians(model, k, chosen), style))
+        legend(ax, handles, model.classes_.tolist(), "Class", fontsize="small")
         return self
+
+    def _contents(self) -> tuple[Any, Any, Any, float]:
+        """The model, the rows in its units and their labels, and what its unit is in the user's."""
+        model, X, y, unit = self.estimator, self.X, self.y, 1.0
+        has_rows = X is not None and y is not None
+        if isinstance(model, BlockSegmenter):
+            segmenter, model = model, steps_of(model.estimator_)[-1]
+            if has_rows and np.ndim(next(iter(y))):  # type: ignore[arg-type]
+                X, y = segmenter._labelled_blocks(X, y, _MOST_DOTS * len(model.classes_))
+            elif has_rows:
+                X = np.asarray(X) / divisor(np.asarray(X).dtype, segmenter.rescale)
+            X = through_front(segmenter.estimator_, X)[1] if has_rows else None
+            unit = segmenter._pixel_unit() if model is segmenter.estimator_ else 1.0
+        if not isinstance(model, HistogramNaiveBayes | GaussianClassifier | GaussianMixtureBayes):
+            raise ValueError(f"A {type(model).__name__} has no histograms or Gaussians to draw.")
+        check_is_fitted(model)
+        if not has_rows or isinstance(model, HistogramNaiveBayes):
+            return model, None, None, unit
+        rows = model._read(X)
+        # A segmenter's classifier was trained on integer pixels rescaled to [0, 1].
+        scale = divisor(np.asarray(X).dtype, True) if isinstance(X, np.ndarray) else 1.0
+        if scale > 1 and np.nanmax(abs(model.means_)) <= 1 and np.mean(X) > 2:
+            return model, rows / scale, np.asarray(y), scale
+        return model, rows, np.asarray(y), unit
 
     def _chosen(self, names: list[str], most: int) -> list[int]:
         features = range(min(most, len(names))) if self.features is None else self.features
@@ -145,29 +179,37 @@ class ClassDensityDisplay:
             )
         return chosen
 
-    def _histogram(self, k: int, j: int, style: dict[str, Any]) -> None:
-        model = self.estimator
+    def _histogram(self, k: int, j: int, style: dict[str, Any]) -> Any:
+        model = self._model
         n_bins = model.n_bins_[k, j]
         counts = model.histograms_[k, j, :n_bins]
-        edges = model.bin_edges_[k, j, : n_bins + 1]
-        width = np.diff(edges)
-        self.ax_.stairs(ratio(counts, counts.sum() * width), edges, fill=True, alpha=0.55, **style)
+        edges = model.bin_edges_[k, j, : n_bins + 1] * self._unit
         if (categories := model.categories_[j]) is not None:
             ticks = np.arange(n_bins)[:: n_bins // 16 + 1]
-            self.ax_.set_xticks(ticks, [str(category) for category in categories[ticks]])
+            self.ax_.set_xticks(ticks, list(map(plain_text, categories[ticks])))
+        density = ratio(counts, counts.sum() * np.diff(edges))
+        return self.ax_.stairs(density, edges, fill=True, alpha=0.55, **style)
 
-    def _bell(self, shares: Array, means: Array, covariances: Array, style: dict[str, Any]) -> None:
+    def _bell(self, k: int, j: int, style: dict[str, Any]) -> Any:
+        model = self._model
+        shares, means, covariances = _gaussians(model, k, [j])
         spreads = np.sqrt(covariances[:, 0])
         x = np.linspace((means - 4 * spreads).min(), (means + 4 * spreads).max(), 400)
-        bells = np.exp(-0.5 * ratio(x - means, spreads) ** 2) * ratio(np.sign(spreads), spreads)
-        self.ax_.plot(x, shares @ bells / np.sqrt(2 * np.pi), **style)
+        if getattr(model, "tails", "gaussian") == "gaussian":
+            bells = np.exp(-0.5 * ratio(x - means, spreads) ** 2) * ratio(np.sign(spreads), spreads)
+            density = shares @ bells / np.sqrt(2 * np.pi)
+        else:  # the model integrates out the features that are missing
+            rows = np.where(np.arange(model.n_features_in_) == j, x[:, None], np.nan)
+            density = np.exp(model.discriminant().log_likelihood(rows)[k])
+        return self.ax_.plot(x * self._unit, density / self._unit, **style)[0]
 
     def _ellipses(
         self, shares: Array, means: Array, covariances: Array, style: dict[str, Any]
-    ) -> None:
+    ) -> Any:
         from matplotlib.patches import Ellipse
 
-        self.ax_.plot(*means[shares > 0].T, "+", markersize=9, **style)
+        means, covariances = means * self._unit, covariances * self._unit**2
+        centres = self.ax_.plot(*means[shares > 0].T, "+", markersize=9, **style)[0]
         for mean, covariance in zip(means[shares > 0], covariances[shares > 0]):
             variances, directions = np.linalg.eigh(covariance)
             angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
@@ -184,14 +226,7 @@ class ClassDensityDisplay:
                     )
                 )
         self.ax_.autoscale_view()
-
-    def _dots(self, label: Any, chosen: list[int], colour: Any) -> None:
-        if self.X is not None and self.y is not None:
-            rows = np.flatnonzero(np.asarray(self.y) == label)
-            points = self.estimator._read(self.X)[
-                rows[:: len(rows) // _MOST_DOTS + 1, None], chosen
-            ]
-            self.ax_.scatter(*points.T, s=8, color=colour, alpha=0.4, linewidths=0)
+        return centres
 
 
 def _gaussians(model: Any, k: int, chosen: Sequence[int]) -> tuple[Array, Array, Array]:

@@ -4,40 +4,65 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import through_front
-from .._image.images import read_images
+from .._data.parameters import number
+from .._data.tables import refuse_dask
+from .._image.images import Image, as_sliceable, read_images
 from .._image.masks import is_labelled
 from .._image.nodata import has_data
+from .._image.preview import Plane, Preview, class_numbers, errors, preview
 from .._runtime.arrays import Array
-from .style import COLOURS, class_colours, pyplot
-
-_LONGEST_SIDE = 2000
+from .map_panels import MapPanels, by_class, stretched
+from .style import COLOURS, class_colours, plain_text
 
 
 class SegmentationDisplay:
-    """The image, the mask over it, the posterior, and the errors against a truth.
+    """The image, the map over it, the posterior, and the errors against a truth.
+
+    A large image is drawn at the size of a screen, and of a volume one slice is drawn.
 
     Parameters
     ----------
     image : array-like of shape (height, width), or with bands at ``channel_axis``
-        Three or more bands are drawn as the first three, in colour.
-    prediction : array-like of shape (height, width)
-    proba : array-like of shape (height, width, n_classes), optional
-    truth : array-like of shape (height, width), optional
+        A volume has a depth too.
+    prediction : array-like of the image's shape without its bands
+    proba : array-like of that shape and then n_classes, optional
+    truth : array-like of the prediction's shape, optional
     classes : array-like of shape (n_classes,), optional
-        By default, the labels that occur.
+        By default, the labels that are drawn.
     unlabeled : label, optional
         Pixels with this label are left clear, and in ``truth`` are not scored.
     channel_axis : int, optional
     nodata : float, optional
-        Pixels with this value, or NaN, are drawn black and not scored.
+        Pixels with this value, or NaN, are hatched and not scored.
+    strokes : array-like of the prediction's shape, optional
+        The training labels, to draw on the image.
+    class_names : sequence or mapping from label, optional
+    colors : sequence or mapping from label, optional
+        Any matplotlib colours.
+    opacity : float in [0, 1], default=0.55
+        That of the map over the image.
+    bands : int or three of them, optional
+        The band to draw in grey, or those to draw as red, green and blue. By default the first
+        three, or three far apart if there are more than 12.
+    slice_index : int, optional
+        The slice of a volume; by default the middle one.
+    slice_axis : int, default=0
+    spacing : sequence of float, optional
+        The distance between pixels along each axis, which sets the aspect.
 
     Attributes
     ----------
     ax_ : ndarray of matplotlib Axes
         One for each panel: two, and one more for each of ``proba`` and ``truth``.
     figure_ : matplotlib Figure
+
+    See Also
+    --------
+    BayesSegmenter : Makes the segmentation.
+    BayesSegmenter.accuracy_report : The errors as a table.
 
     Examples
     --------
@@ -47,6 +72,8 @@ class SegmentationDisplay:
     >>> len(SegmentationDisplay.from_predictions(image, image > 0.4, truth=image > 0.5).ax_)
     3
     """
+
+    _preview: Preview | None = None
 
     def __init__(
         self,
@@ -59,6 +86,14 @@ class SegmentationDisplay:
         unlabeled: Any = None,
         channel_axis: int | None = None,
         nodata: float | None = None,
+        strokes: ArrayLike | None = None,
+        class_names: Any = None,
+        colors: Any = None,
+        opacity: float = 0.55,
+        bands: Any = None,
+        slice_index: int | None = None,
+        slice_axis: int = 0,
+        spacing: Any = None,
     ) -> None:
         self.image = image
         self.prediction = prediction
@@ -68,36 +103,52 @@ class SegmentationDisplay:
         self.unlabeled = unlabeled
         self.channel_axis = channel_axis
         self.nodata = nodata
+        self.strokes = strokes
+        self.class_names = class_names
+        self.colors = colors
+        self.opacity = opacity
+        self.bands = bands
+        self.slice_index = slice_index
+        self.slice_axis = slice_axis
+        self.spacing = spacing
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, image: ArrayLike, truth: ArrayLike | None = None, *, ax: Any = None
+        cls,
+        estimator: Any,
+        image: ArrayLike,
+        truth: ArrayLike | None = None,
+        *,
+        ax: Any = None,
+        **options: Any,
     ) -> Self:
-        """Segment one image and draw the result.
+        """Segment one image, or one slice of a volume, and draw the result.
+
+        The display's ``prediction`` and ``proba`` hold only the pixels that are drawn.
 
         Parameters
         ----------
-        estimator : fitted BlockSegmenter
+        estimator : fitted BayesSegmenter or BlockSegmenter
         image : array-like
-        truth : array-like of shape (height, width), optional
+        truth : array-like of the image's shape without its bands, optional
         ax : sequence of matplotlib Axes, optional
+        **options
+            ``strokes`` and the parameters after it, as for the class.
 
         Returns
         -------
         SegmentationDisplay
         """
-        estimator, image = through_front(estimator, image)
-        return cls.from_predictions(
-            image,
-            estimator.predict(image),
-            truth,
-            proba=estimator.predict_proba(image) if hasattr(estimator, "predict_proba") else None,
-            classes=estimator.classes_,
-            unlabeled=estimator.unlabeled,
-            channel_axis=estimator.channel_axis,
-            nodata=estimator.nodata,
-            ax=ax,
-        )
+        segmenter, image = through_front(estimator, image)
+        check_is_fitted(segmenter)
+        shared = "unlabeled", "channel_axis", "nodata", "spacing"
+        options = {name: getattr(segmenter, name, None) for name in shared} | options
+        display = cls(image, [], truth=truth, classes=segmenter.classes_, **options)
+        view, maps = display._read(segmenter._read(image).items, ["truth", "strokes"])
+        plane = Plane.of(view.shape[:-1], display.slice_axis, display.slice_index)
+        display._preview = found = preview(segmenter, view, plane, maps.get("truth"))
+        display.prediction, display.proba = found.prediction, found.proba
+        return display.plot(ax)
 
     @classmethod
     def from_predictions(
@@ -123,6 +174,35 @@ class SegmentationDisplay:
         """
         return cls(image, prediction, truth=truth, **options).plot(ax)
 
+    def _read(self, images: list[Image], names: list[str]) -> tuple[Image, dict[str, Image]]:
+        """The one image, and those of the named maps that are given."""
+        maps = {name: as_sliceable(v) for name in names if (v := getattr(self, name)) is not None}
+        shape = images[0].shape[:-1]
+        sizes = {name: m.shape[:-1] if name == "proba" else m.shape for name, m in maps.items()}
+        if len(images) > 1 or any(size != shape for size in sizes.values()):
+            raise ValueError(
+                f"Expected one image and maps of its size; got {np.shape(self.image)} and {sizes}."
+            )
+        for values in maps.values():
+            refuse_dask(values, type(self).__name__)
+        return images[0], maps
+
+    def _drawn(self) -> tuple[Image, dict[str, Image], Preview]:
+        """The image, the maps that are given at its full size, and what to draw of the results."""
+        if (found := self._preview) is not None:
+            ndim = 2 + (found.plane.axis is not None)
+            images = read_images(self.image, self.channel_axis, ndim=ndim).items
+            return *self._read(images, ["truth", "strokes"]), found
+        ndim = 3 if as_sliceable(self.prediction).ndim == 3 else 2
+        images = read_images(self.image, self.channel_axis, ndim=ndim).items
+        image, maps = self._read(images, ["prediction", "proba", "truth", "strokes"])
+        plane = Plane.of(image.shape[:-1], self.slice_axis, self.slice_index)
+        proba, counts = plane.thinned(maps["proba"]) if "proba" in maps else None, np.zeros(2)
+        if "truth" in maps:
+            labels = maps["prediction"], maps["truth"]
+            counts = plane.count_errors(image, *labels, self.unlabeled, self.nodata)
+        return image, maps, Preview(plane, plane.thinned(maps["prediction"]), proba, counts)
+
     def plot(self, ax: Any = None) -> Self:
         """Draw the panels.
 
@@ -135,88 +215,39 @@ class SegmentationDisplay:
         -------
         self
         """
-        image, *others = read_images(self.image, self.channel_axis, None).items
-        maps = {
-            name: np.asanyarray(value)
-            for name in ("prediction", "proba", "truth")
-            if (value := getattr(self, name)) is not None
-        }
-        if others or any(values.shape[:2] != image.shape[:2] for values in maps.values()):
-            shapes = {name: values.shape for name, values in maps.items()}
-            raise ValueError(
-                f"Expected one image and maps of its size; got {np.shape(self.image)} and {shapes}."
-            )
-        n_panels, (height, width) = 1 + len(maps), image.shape[:2]
-        if ax is None:
-            size = 3.4 * n_panels, 0.9 + 3 * min(height / width, 2)
-            ax = pyplot().subplots(1, n_panels, figsize=size, layout="constrained")[1]
-        self.ax_ = np.ravel(ax)
-        if len(self.ax_) != n_panels:
-            raise ValueError(
-                f"ax must hold {n_panels} Axes, one for each panel; got {len(self.ax_)}."
-            )
-        self.figure_ = self.ax_[0].figure
-        self._thin = (slice(None, None, -(-max(height, width) // _LONGEST_SIDE)),) * 2
-        self._extent = -0.5, width - 0.5, height - 0.5, -0.5
+        image, maps, (plane, prediction, proba, (n_wrong, n_scored)) = self._drawn()
+        opacity, pixels = number("opacity", self.opacity, 0, 1), plane.thinned(image)
+        valid = has_data(pixels, self.nodata)
+        picture = stretched(pixels, valid, self.bands)
+        if self.classes is None:
+            classes = np.unique(np.asarray(prediction)[is_labelled(prediction, self.unlabeled)])
+        else:
+            classes = np.asarray(self.classes)
+        names = by_class("class_names", self.class_names, classes, classes.tolist())
+        colours = by_class("colors", self.colors, classes, class_colours(len(classes)))
 
-        valid = has_data(image, self.nodata)
-        valid = np.ones((height, width), dtype=bool) if valid is None else valid
-        picture, prediction = _stretched(image[self._thin], valid[self._thin]), maps["prediction"]
-        given = (
-            prediction[is_labelled(prediction, self.unlabeled)]
-            if self.classes is None
-            else self.classes
-        )
-        classes = np.unique(given) if self.classes is None else np.asarray(given)
-        self._show(self.ax_[0], picture, "Image")
-        self._show(self.ax_[1], picture.mean(axis=2), "Segmentation")
-        self._overlay(
-            self.ax_[1],
-            {str(label): prediction[self._thin] == label for label in classes},
-            class_colours(len(classes)),
-            0.55,
-        )
-        if "proba" in maps:
-            self._show_posterior(self.ax_[2], maps["proba"][self._thin], classes)
-        if "truth" in maps:
-            scored = valid & is_labelled(maps["truth"], self.unlabeled)
-            wrong = scored & (np.asarray(maps["truth"]) != prediction)
-            self._show(
-                self.ax_[-1],
-                picture.mean(axis=2),
-                f"Errors: {wrong.sum() / max(scored.sum(), 1):.2%}",
+        n_panels = 2 + (proba is not None) + ("truth" in maps)
+        panels = MapPanels(ax, n_panels, plane, self.spacing, valid, names)
+        self.ax_, self.figure_, grey = panels.axes, panels.axes[0].figure, picture.mean(axis=2)
+        panels.show(0, picture, "Image" if plane.axis is None else f"Image, slice {plane.index}")
+        if "strokes" in maps:
+            panels.overlay(
+                0, plane.thinned_strokes(maps["strokes"], self.unlabeled, classes), colours
             )
-            self._overlay(self.ax_[-1], {"wrong": wrong[self._thin]}, [COLOURS[5]], 1.0)
-        self.ax_[0].set_ylabel("Row")
+        panels.show(1, grey, "Segmentation")
+        panels.overlay(1, class_numbers(prediction, classes), colours, opacity)
+        panels.legend(1, names, colours, with_no_data=True)
+        if proba is not None:
+            self._show_posterior(panels, proba, names)
+        if "truth" in maps:
+            wrong = errors(prediction, plane.thinned(maps["truth"]), valid, self.unlabeled)[0]
+            panels.show(-1, grey, f"Errors: {n_wrong / max(n_scored, 1):.2%}")
+            panels.overlay(-1, np.where(wrong, 0, -1), [COLOURS[5]])
+            panels.legend(-1, ["wrong"], [COLOURS[5]])
         return self
 
-    def _show(self, ax: Any, values: Array, title: str, cmap: str = "gray") -> Any:
-        ax.set(title=title, xlabel="Column")
-        return ax.imshow(values, cmap=cmap, vmin=0, vmax=1, extent=self._extent)
-
-    def _show_posterior(self, ax: Any, proba: Array, classes: Array) -> None:
-        is_pair = proba.shape[2] == len(classes) == 2
-        title = f"Posterior of class {classes[1]}" if is_pair else "Highest posterior"
-        shown = self._show(ax, proba[..., 1] if is_pair else proba.max(axis=2), title, "viridis")
-        self.figure_.colorbar(shown, cax=ax.inset_axes([1.03, 0, 0.04, 1]))
-
-    def _overlay(
-        self, ax: Any, regions: dict[str, Array], colours: list[Any], opacity: float
-    ) -> None:
-        from matplotlib.colors import to_rgba
-        from matplotlib.patches import Patch
-
-        layer = np.zeros((*ax.images[0].get_size(), 4))
-        for region, colour in zip(regions.values(), colours):
-            layer[region] = to_rgba(colour, opacity)
-        ax.imshow(layer, extent=self._extent)
-        handles = [Patch(color=colour, label=name) for name, colour in zip(regions, colours)]
-        ax.legend(handles=handles, loc="upper right", fontsize="x-small")
-
-
-def _stretched(image: Array, valid: Array) -> Array:
-    """Three channels in [0, 1], spanning the bulk of the values."""
-    channels = image[..., :3] if image.shape[2] >= 3 else image[..., [0, 0, 0]]
-    channels = np.asarray(channels, dtype=np.float64)
-    low, high = np.percentile(channels[valid], [0.5, 99.5]) if valid.any() else (0.0, 1.0)
-    return np.where(valid[..., None], (channels.clip(low, high) - low) / (high - low or 1.0), 0.0)
+    def _show_posterior(self, panels: MapPanels, proba: Array, names: list[Any]) -> None:
+        is_pair = proba.shape[2] == len(names) == 2
+        title = f"Posterior of class {plain_text(names[1])}" if is_pair else "Highest posterior"
+        shown = panels.show(2, proba[..., 1] if is_pair else proba.max(axis=2), title, "viridis")
+        self.figure_.colorbar(shown, cax=self.ax_[2].inset_axes([1.03, 0, 0.04, 1]))

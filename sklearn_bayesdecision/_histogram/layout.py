@@ -127,9 +127,9 @@ def equal_bins(bounds: Array, n_bins: int | Array) -> Bins:
     varies = high - low > np.maximum(2 * EPS * size, 1e-300)
     overall = np.fmax.reduce(high) - np.fmin.reduce(low)
     share = 1 / n_bins if isinstance(n_bins, int) else _SPIKE_SHARE
-    spike = np.where(
-        overall > np.maximum(2 * EPS * np.fmax.reduce(size), 1e-300), overall * share, 1.0
-    )
+    largest = np.fmax.reduce(size, initial=0.0)
+    has_range = overall > np.maximum(2 * EPS * largest, 1e-300)
+    spike = np.where(has_range, overall * share, np.maximum(1.0, 1e-12 * largest))
     shown = ~np.isnan(low)
     return Bins(
         np.where(varies, low, np.where(shown, low - spike / 2, 0.0)),

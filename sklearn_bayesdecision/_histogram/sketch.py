@@ -171,7 +171,7 @@ class Sketch:
         if extremes is not None:
             least, greatest = extremes[..., None]
             low, high = low.clip(least, greatest), high.clip(*just_above(extremes[..., None]))
-            low[..., :1] = least  # the end bins take in outliers
+            # The last edge is a little short of the greatest value.
             np.put_along_axis(high, bins.number[..., None] - 1, just_above(greatest), axis=2)
         low, high = (np.where(bins.in_use(), bound, np.inf) for bound in (low, high))
         return cls(bins, histograms.counts, low, high, n_rows)

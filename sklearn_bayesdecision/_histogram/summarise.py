@@ -25,6 +25,7 @@ _MOST_DRIFT = 0.05
 _MOST_CROWDING = 9.01
 _CELLS_PER_BIN = 3
 _CELLS_TO_SEE_OUTLIERS = 32
+_COMMON = 0.3  # the share of the weight in one cell that may be a single value
 
 
 def summarise(
@@ -50,9 +51,10 @@ def summarise(
         batch = replace(batch, exact=count_in_bins(rows, numeric, bins))
     elif len(numeric):
         bounds = extremes(rows, numeric, request.per_class)
-        if earlier is None:
+        # Equal cells blur a common value. In one class alone, that would pass for evidence.
+        if earlier is None and np.count_nonzero(count) > 1:
             return _first_batch(rows, batch, request, bounds, sample)
-        if sketch := _in_earlier_cells(rows, batch, bounds, earlier):
+        if earlier and (sketch := _in_earlier_cells(rows, batch, bounds, earlier)):
             return replace(earlier.merge_all_but_numeric(batch), sketch=sketch)
         batch = replace(batch, sketch=_sampled_sketch(rows, batch, numeric, bounds, sample))
     return batch if earlier is None else earlier.merge(batch)
@@ -86,39 +88,41 @@ def _in_equal_bins(
     n_bins, numeric = request.n_bins or 1, batch.numeric
     n_cells = min(cells_for(rows.n_classes, len(numeric)), rows.n_rows // rows.n_classes)
     parts = max(n_cells // n_bins, 1 if request.per_class else -(-_CELLS_TO_SEE_OUTLIERS // n_bins))
-
-    def in_parts(bins: Bins) -> Bins:
-        return Bins(bins.lower, bins.width / parts, bins.number * parts)
-
     # The parts of the bins make the sketch. Unless there are outliers, they span the extremes.
     bins = equal_bins(bounds, n_bins)
-    counts = count_in_bins(rows, numeric, in_parts(bins)).counts
-    doubtful = np.flatnonzero(may_have_outliers(counts.sum(axis=0)) & (bins.number[0] > 1))
-    if len(doubtful) and not request.per_class:
-        bulk = bounds.copy()
-        bulk[..., doubtful] = _bulk(rows, batch, numeric[doubtful], bounds[..., doubtful], n_bins)
-        if len(moved := doubtful[(bulk != bounds)[..., doubtful].any(axis=(0, 1))]):
-            bins = equal_bins(bulk, n_bins)
-            again = count_in_bins(rows, numeric[moved], in_parts(bins).map(lambda v: v[:, moved]))
-            counts[:, moved] = 0.0
-            counts[:, moved, : again.counts.shape[2]] = again.counts
-            counts = counts[..., : in_parts(bins).longest]
-    sketch = Sketch.of(Histograms(in_parts(bins), counts), rows.n_rows, bounds)
-    counts = np.einsum("kjbp->kjb", counts.reshape(*counts.shape[:2], bins.longest, -1))
+    fine = count_in_bins(rows, numeric, Bins(bins.lower, bins.width / parts, bins.number * parts))
+    sketch = Sketch.of(fine, rows.n_rows, bounds)
+    counts = np.einsum("kjbp->kjb", fine.counts.reshape(*fine.counts.shape[:2], bins.longest, -1))
+    pooled, varies = fine.counts.sum(axis=0), bins.number[0] > 1
+    doubtful = np.flatnonzero(may_have_outliers(pooled) & varies)
+    crowded = np.flatnonzero((pooled.max(axis=1) > _COMMON * pooled.sum(axis=1)) & varies)
+    if request.per_class or not (len(doubtful) or len(crowded)):
+        return replace(batch, exact=Histograms(bins, counts), sketch=sketch)
+    sample, bulk = sample_rows(rows, batch.categories), bounds.copy()
+    if len(doubtful):
+        bulk[..., doubtful] = _bulk(batch, sample, numeric[doubtful], bounds[..., doubtful], n_bins)
+    if len(moved := doubtful[(bulk != bounds)[..., doubtful].any(axis=(0, 1))]):
+        bins = equal_bins(bulk, n_bins)
+        again = count_in_bins(rows, numeric[moved], bins.map(lambda v: v[:, moved])).counts
+        counts = counts[..., : bins.longest].copy()
+        counts[:, moved] = 0.0
+        counts[:, moved, : again.shape[2]] = again
+    # To find the bulk after a merge, the sketch must resolve outliers and common values.
+    if len(others := np.union1d(moved, crowded)):
+        sampled = _sampled_sketch(rows, batch, numeric[others], bounds[..., others], sample)
+        sketch = sketch.with_features(others, sampled)
     return replace(batch, exact=Histograms(bins, counts), sketch=sketch)
 
 
 def _bulk(
-    rows: Rows, batch: HistogramStatistics, columns: Array, bounds: Array, n_bins: int
+    batch: HistogramStatistics, sample: RowSample, columns: Array, bounds: Array, n_bins: int
 ) -> Array:
     """The ``bounds`` (2, 1, c) of these columns without their outliers, as a sample shows them."""
-    sample = sample_rows(rows, batch.categories)
-    low, high = sampled_cells(
-        sample, columns, bounds, cells_for(rows.n_classes, len(batch.numeric))
-    )
-    sizes = np.bincount(sample.codes, minlength=rows.n_classes)
+    n_classes = len(batch.count)
+    low, high = sampled_cells(sample, columns, bounds, cells_for(n_classes, len(batch.numeric)))
+    sizes = np.bincount(sample.codes, minlength=n_classes)
     weights = ratio(batch.weight / batch.weight.sum(), sizes)[sample.codes]
-    table = Table(sample.rows, sample.codes, weights, rows.n_classes)
+    table = Table(sample.rows, sample.codes, weights, n_classes)
     fine = count_in_bins(table, columns, bins_around(low, high))
     # The cells of the extremes must not be empty, though the sample may lack those rows.
     sketch = Sketch(fine.bins, fine.counts + 1e-15 * (low < np.inf), low, high, len(weights))

@@ -137,6 +137,23 @@ def test_a_stream_of_few_values_equals_one_fit(model):
     assert_allclose(streamed.predict_proba(X), clone(model).fit(X, y).predict_proba(X), atol=1e-9)
 
 
+@each_adaptive
+def test_classes_that_are_outliers_in_their_shard_stay_apart(model):
+    X, y = shifted([500] * 4, 1, 1)
+    X += np.array([0, 30, 60, 90])[y, None]
+    shards = np.r_[0:500, 500:550, 1500:1550], np.r_[550:1500, 1550:2000]
+    first, second = (clone(model).fit(X[rows], y[rows]) for rows in shards)
+    merged, whole = first.merge(second), clone(model).fit(X, y)
+    assert log_loss(y, merged.predict_proba(X)) < log_loss(y, whole.predict_proba(X)) + 0.01
+
+
+def test_a_column_of_mostly_zeros_keeps_its_range_in_a_merge():
+    X, y = shifted([600, 600], 1, 0)
+    X = (X + y[:, None] / 3 > 1) * (1.0 + y[:, None])
+    first, second = (HistogramNaiveBayes(4).fit(X[start::2], y[start::2]) for start in (0, 1))
+    assert_allclose(first.merge(second).histograms_, HistogramNaiveBayes(4).fit(X, y).histograms_)
+
+
 def test_a_column_that_was_constant_is_not_lost():
     X, y = shifted([9000, 200], 2, 0)
     X[:, 1], y[:60] = y, 1

@@ -39,12 +39,11 @@ class DistinctRows:
         found = cls(np.zeros(0, dtype=np.uint64), plenty, cap)
         # Most tables reach the cap within a few evenly spaced rows, and are read no further.
         enough = cap + 16 if jointly else (cap + cap // 4 + 16) * table.n_classes
-        step = len(table.X) // enough - 1 | 1
-        passes = (
-            [slice(None, None, step)]
-            if step > 1
-            else [slice(enough)] * (len(table.X) > 1.5 * enough)
-        )
+        step, passes = len(table.X) // enough, []
+        if step > 2:  # an odd step does not fall in with alternating classes
+            passes = [slice(None, None, (step - 1) | 1)]
+        elif len(table.X) > 1.5 * enough:
+            passes = [slice(enough)]
         for piece in passes + row_slices(len(table.X), max(CHUNK_VALUES, enough)):
             if found.plenty.all():
                 break
@@ -54,7 +53,7 @@ class DistinctRows:
             rows = np.arange(*piece.indices(len(table.X)))[wanted]
             keys = table.codes[rows].astype(np.uint64) << _HASH_BITS | row_hashes(table.X, rows)
             found = cls._capped(np.concatenate([found.keys, keys]), found.plenty, cap)
-            found = found.joined() if jointly else found
+            found = found.capped_jointly() if jointly else found
         return found
 
     @classmethod
@@ -80,7 +79,7 @@ class DistinctRows:
         keys = np.concatenate([self.keys, other.keys])
         return self._capped(keys, self.plenty | other.plenty, max(self.cap, other.cap))
 
-    def joined(self) -> Self:
+    def capped_jointly(self) -> Self:
         """The same, but with plenty in every group once all together reach the cap."""
         if len(self.keys) < self.cap and not self.plenty.any():
             return self

@@ -52,3 +52,11 @@ class SparseChunks(SparseRows):
 
     def __getitem__(self, index: Any) -> Any:
         return self.sparse_rows(index)
+
+
+def in_float64(rows: Any) -> Any:
+    """CSR rows with one float64 entry for each cell, summed as ``toarray`` would sum repeats."""
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows.astype(np.float64, copy=False)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.sparse import in_float64
 from .._runtime.arrays import Array, thin_product
 from .._runtime.lazy import lazy
 from .posterior import best_class
@@ -125,9 +126,8 @@ class Expansion(Shortcut):
         return [np.ascontiguousarray(term.T) for term in self.terms]
 
     def _sparse_scores(self, rows: Any) -> Array:
+        rows = in_float64(rows)
         scores = rows @ self._by_feature[0]
         if len(self.terms) == 2:
-            squares = rows.astype(np.float64)  # a copy, in which repeated entries may be summed
-            squares.sum_duplicates()
-            scores += squares.power(2) @ self._by_feature[1]
+            scores += rows.power(2) @ self._by_feature[1]
         return np.add(scores.T, self.constant, order="C")

@@ -210,8 +210,9 @@ class GaussianClassifier(
     ) -> Array:
         """Compute each row's posteriors under the model of all the other rows, in closed form.
 
-        The priors, the shrinkage and its target are those of all the rows, as R's MASS holds the
-        priors with ``CV=TRUE``. This estimator gives the parameters, and is not changed.
+        The priors and the shrinkage are those of all the rows, as R's MASS holds the priors with
+        ``CV=TRUE``. So is the shrinkage's target, unless features outnumber rows. This estimator
+        gives the parameters, and is not changed.
 
         Parameters
         ----------

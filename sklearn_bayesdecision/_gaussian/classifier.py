@@ -132,8 +132,8 @@ class GaussianBayes(GaussianClassifier, StreamingClassifier):
         self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
     ) -> GaussianStatistics:
         rows = sample.rows(classes, as_numbers)
-        counts = settings["shrinkage"] == "oas" or settings["tails"] == "predictive"
-        return GaussianStatistics.gather(rows, settings["kind"], earlier, counts_always=counts)
+        is_exact = settings["shrinkage"] == "oas" or settings["tails"] == "predictive"
+        return GaussianStatistics.gather(rows, settings["kind"], earlier, counts_exactly=is_exact)
 
     @classmethod
     def _assembled(

@@ -108,7 +108,7 @@ class FoldScorer:
         for start in range(0, len(steps), at_once):
             some = steps[start : start + at_once]
             path = estimate.path(some) if self.test is not None and tails == "gaussian" else None
-            if path is not None and (results := _along(path, rows.X, finish)) is not None:
+            if path is not None and (results := _scores_along(path, rows.X, finish)) is not None:
                 yield from np.moveaxis(results, -2, 0)
             else:
                 yield from (self._one_result(rows, estimate, step, tails, finish) for step in some)
@@ -186,7 +186,7 @@ class FoldScorer:
         return scorer(model, X, labels)
 
 
-def _along(
+def _scores_along(
     path: tuple[Callable[[Array], Array], int], X: Array, finish: Callable[[Array], Array]
 ) -> Array | None:
     """``finish`` of the scores along a path, or None if a row is incomplete or overflows."""

@@ -37,7 +37,7 @@ class FoldStatistics:
         if size > max(table.X.size // 2, _SMALL_VALUES) or keeps_rows(kind, table.n_rows, *shape):
             return []
         parts = []
-        for _, test in self.splits if _tile(self.splits, len(table.X)) else ():
+        for _, test in self.splits if _is_partition(self.splits, len(table.X)) else ():
             rows = table.subset(test)
             moments = summarise(rows, kind, as_matrices=True)
             if (
@@ -60,7 +60,7 @@ class FoldStatistics:
         return reduce(GaussianStatistics.merge, others).reduced_to(kind)
 
 
-def _tile(splits: list[tuple[Array, Array]], n_rows: int) -> bool:
+def _is_partition(splits: list[tuple[Array, Array]], n_rows: int) -> bool:
     """Whether each row is tested once, and trains in every other split."""
 
     def cover(parts: Sequence[Array]) -> bool:

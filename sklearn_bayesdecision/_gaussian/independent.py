@@ -22,16 +22,18 @@ class IndependentGaussians(Gaussians):
         self._origin = self.centre if far else None
         self._offsets = means - self.centre if far else means
         # Squares are expanded into two products, save in columns where that would cancel.
-        heights = self._offsets * precisions * self._offsets
-        self._sharp = np.flatnonzero(heights.max(axis=0) > HARMLESS / 10)
+        mean_terms = self._offsets * precisions * self._offsets
+        self._unexpanded = np.flatnonzero(mean_terms.max(axis=0) > HARMLESS / 10)
         self._quadratic = np.asfortranarray(-0.5 * self._precisions)
-        self._quadratic[:, self._sharp] = 0.0
+        self._quadratic[:, self._unexpanded] = 0.0
         self._linear = np.asfortranarray(-2 * self._quadratic * self._offsets)
-        self._heights = self._quadratic * self._offsets * self._offsets
-        self._constant = (self.log_norms - self.log_norms[0] + self._heights.sum(axis=1))[:, None]
+        self._mean_terms = self._quadratic * self._offsets * self._offsets
+        self._constant = (self.log_norms - self.log_norms[0] + self._mean_terms.sum(axis=1))[
+            :, None
+        ]
         # What all classes share is left out of the scores, where far rows would lose the rest.
         self._contrast = self._quadratic - self._quadratic.max(axis=0)
-        self._degree = 2 if self._contrast.any() or len(self._sharp) else 1
+        self._degree = 2 if self._contrast.any() or len(self._unexpanded) else 1
 
     @lazy
     def _column_log_norms(self) -> Array:
@@ -40,7 +42,7 @@ class IndependentGaussians(Gaussians):
         return 0.5 * np.log(np.where(active, self._precisions / (2 * np.pi), 1.0))
 
     def shortcut(self, log_priors: Array) -> Expansion | None:
-        if len(self._sharp):
+        if len(self._unexpanded):
             return None
         constant = self._constant[:, 0] + log_priors
         return Expansion(constant, self._linear, self._contrast, self._origin)
@@ -48,7 +50,7 @@ class IndependentGaussians(Gaussians):
     def _expand(self, Z: Array, quadratic: Array, missing: Array | None = None) -> Array:
         scores = thin_product(self._linear, Z)
         scores += thin_product(quadratic, np.square(Z))
-        for j in self._sharp:
+        for j in self._unexpanded:
             terms = np.square(Z[:, j] - self._offsets[:, j, None]) * self._precisions[:, j, None]
             scores -= 0.5 * (terms if missing is None else np.where(missing[:, j], 0.0, terms))
         return scores
@@ -60,7 +62,7 @@ class IndependentGaussians(Gaussians):
 
     def _fast_distances(self, X: Array) -> Array:
         exponent = self._expand(centred(X, self._origin), self._quadratic)
-        return -2 * (exponent + self._heights.sum(axis=1)[:, None])
+        return -2 * (exponent + self._mean_terms.sum(axis=1)[:, None])
 
     def _observed(self, X: Array, quadratic: Array) -> tuple[Array, Array]:
         """The expanded squares (K, n) of the observed values, and where those are (n, d)."""
@@ -72,12 +74,12 @@ class IndependentGaussians(Gaussians):
 
     def _marginal(self, X: Array) -> Measure:
         exponent, seen = self._observed(X, self._quadratic)
-        exponent += self._heights @ seen.T
+        exponent += self._mean_terms @ seen.T
         return Measure(-2 * exponent, self._column_log_norms @ seen.T, seen.sum(axis=1))
 
     def _marginal_scores(self, X: Array) -> Array:
         scores, seen = self._observed(X, self._contrast)
-        scores += (self._heights + self._column_log_norms) @ seen.T
+        scores += (self._mean_terms + self._column_log_norms) @ seen.T
         return scores
 
     def distances_by_column(self, X: Array) -> Array:

@@ -55,13 +55,13 @@ class RowSpace(NamedTuple):
     """The span of M rows in many more columns, found from their M x M products."""
 
     coordinates: Array  # (M, rank) of the rows, in an orthonormal basis
-    recipe: Array  # (rank, M): that basis is ``recipe @ rows``
+    to_basis: Array  # (rank, M): that basis is ``to_basis @ rows``
     conditioning: float  # about the least eigenvalue of the products over the greatest
 
     @classmethod
     def of(cls, products: Array, tolerance: float) -> "RowSpace":
         coordinates, independent = square_root(products, tolerance)
         triangle = coordinates[independent]
-        recipe = spread_out(invert_triangle(triangle).T, independent, len(products)).T
+        to_basis = spread_out(invert_triangle(triangle).T, independent, len(products)).T
         spread = (triangle[-1, -1] / triangle[0, 0]) ** 2 if triangle.size else 1.0
-        return cls(coordinates, recipe, spread)
+        return cls(coordinates, to_basis, spread)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from math import prod
 from operator import add
 from typing import cast
 
@@ -24,13 +25,17 @@ from .covariance import estimate_covariances
 from .covariance.cholesky import CholeskyCovariance
 from .covariance.conditional import DenseConditional, MissingGroup, missing_groups
 from .covariance.estimate import EM_RIDGE, ROWS_PER_FEATURE, Shrinkage
+from .filling import filled_in
 from .moments import DiagonalMoments, FullMoments, Moments, TiedMoments, merge_moments
 from .row_moments import RowMoments
 from .standardizer import Standardizer
 from .summarise import refuse_unsquarable, summarise
 
 MAX_STEPS = 1000
+# A column that is filled in without EM keeps at least this share of its observed variance.
+_LEAST_VARIANCE_KEPT = 0.8
 _TOLERANCE = 1e-6  # of a step in the parameters, in standard deviations
+_MOST_ENTRIES_FOR_EM = 2**22  # in the scatters of classes with fewer rows than features
 # On more values than this, EM stops once it is within this share of a standard error of its limit.
 _COSTLY_VALUES, _SHARE_OF_ERROR = 2**18, 0.02
 
@@ -46,25 +51,29 @@ def moments_with_missing(
     complete = summarise(rows, kind, earlier, as_matrices)
     is_complete = complete.count.sum() == rows.n_rows
     if isinstance(complete, RowMoments) and not is_complete:
-        complete, is_complete = _mean_filled(rows, kind, earlier), True
+        n_entries = prod(kind.scatter_shape(rows.n_classes, rows.n_features))
+        if rows.n_rows > rows.n_features and n_entries <= _MOST_ENTRIES_FOR_EM:
+            complete = summarise(rows, kind, earlier, as_matrices=True)
+        else:
+            complete, is_complete = _filled_rows(rows, kind, earlier), True
     known = complete if earlier is None else earlier.merge(complete)
     refuse_unsquarable(known)
     if is_complete:
         return known, True
     incomplete = rows.map(_incomplete_rows)
-    return with_blas_limit(lambda: _iterate(incomplete, known, distinct))
+    return with_blas_limit(lambda: _iterate(incomplete, known.folded(), distinct))
 
 
-def _mean_filled(rows: Rows, kind: type[Moments], earlier: Moments | None) -> RowMoments:
-    """With fewer rows than features, each row would only confirm its own guesses, so there is no
-    EM: a missing value is its class's mean, and each column keeps its observed variance."""
+def _filled_rows(rows: Rows, kind: type[Moments], earlier: Moments | None) -> RowMoments:
+    """The moments of the rows with their missing values filled in, where EM would not fit."""
     seen = own = cast(DiagonalMoments, summarise(rows, DiagonalMoments))
     if earlier is not None:
         seen = cast(DiagonalMoments, _as_observed(earlier).merge(own))
     refuse_unsquarable(seen)
-    filled = cast(RowMoments, summarise(rows.map(partial(_filled_with, seen.means)), kind, earlier))
-    weight = filled.per_scatter(filled.weight)[:, None]
-    gains = np.sqrt(ratio(weight, filled.per_scatter(own.observed)))
+    filled = cast(RowMoments, summarise(rows.map(partial(filled_in, observed=seen)), kind, earlier))
+    variances = ratio(filled.per_scatter(own.squares), filled.per_scatter(own.observed))
+    least = _LEAST_VARIANCE_KEPT * variances * filled.per_scatter(filled.weight)[:, None]
+    gains = np.sqrt(np.where(filled.squares > 0, ratio(least, filled.squares), 1.0).clip(1.0))
     filled.scatter[...] *= gains[filled.scatter_of_rows] if len(gains) > 1 else gains
     return replace(filled, observed=own.observed)
 
@@ -94,11 +103,15 @@ def _iterate(incomplete: Rows, known: Moments, distinct: DistinctRows) -> tuple[
     enough = np.minimum(
         ROWS_PER_FEATURE * (~flat).any(axis=0).sum(), known.per_scatter(evidence) / 2
     )
-    apart = flat | (known.per_scatter(seen.observed * rows_per_weight[:, None]) < enough[:, None])
+    uncorrelated = flat | (
+        known.per_scatter(seen.observed * rows_per_weight[:, None]) < enough[:, None]
+    )
 
     def with_known(expected: Moments) -> Moments:
         merged = replace(known.merge(expected), observed=seen.observed)
-        return merged.pinned(apart | (seen.trust < 1), means, apart, variances)
+        return merged.with_imputed_columns(
+            uncorrelated | (seen.trust < 1), means, uncorrelated, variances
+        )
 
     # The start: each missing value at its class's mean, and with its variance.
     filled = incomplete.reduce(partial(_filled_moments, kind=kind, means=means), merge_moments)
@@ -110,8 +123,8 @@ def _iterate(incomplete: Rows, known: Moments, distinct: DistinctRows) -> tuple[
     # With few complete rows the likelihood is unbounded, and EM creeps towards a singular
     # covariance. Values are then filled from a shrunk one, and to no more digits than it has.
     complete = known.weight
-    if apart.any():
-        wanted = np.broadcast_to(~apart, means.shape)
+    if uncorrelated.any():
+        wanted = np.broadcast_to(~uncorrelated, means.shape)
         complete = complete + incomplete.reduce(partial(_complete_weights, wanted), add)
     scarcity = first.scarcity(known.per_scatter((complete * rows_per_weight)[present]))
     error = 1 / np.sqrt(max(first.rows.min(), 1))
@@ -125,7 +138,7 @@ def _iterate(incomplete: Rows, known: Moments, distinct: DistinctRows) -> tuple[
         amounts = np.maximum(scarcity * current.oas, EM_RIDGE)
         covariance = cast(
             CholeskyCovariance,
-            current.covariance(Shrinkage(amounts, current.size, is_level_near_span=False)),
+            current.covariance(Shrinkage(amounts, current.size, shares_near_span=False)),
         )
         if previous is not None:
             step = _step_size(current.means, covariance, *previous)
@@ -145,11 +158,6 @@ def _as_observed(known: Moments) -> DiagonalMoments:
     squares = known.observed * ratio(known.squares, known.per_scatter(known.weight)[:, None])
     origin, shift = (values * (known.observed > 0) for values in (known.origin, known.shift))
     return DiagonalMoments(known.count, known.weight, known.observed, origin, shift, squares)
-
-
-def _filled_with(means: Array, table: Table) -> Table:
-    table = table.take(slice(None))
-    return replace(table, X=np.where(np.isnan(table.X), means[table.codes], table.X))
 
 
 def _filled_moments(table: Table, kind: type[Moments], means: Array) -> Moments:

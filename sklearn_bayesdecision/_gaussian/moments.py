@@ -113,23 +113,25 @@ class Moments:
         other = other.folded()
         if self.observed.all() and other.observed.all():
             return self._merged(other)
-        return self._informed_by(other)._merged(other._informed_by(self))
+        return self._with_unobserved_from(other)._merged(other._with_unobserved_from(self))
 
-    def _informed_by(self, other: "Moments") -> Self:
+    def _with_unobserved_from(self, other: "Moments") -> Self:
         """Where these rows never showed a feature, the other's mean and variance stand in."""
-        blind = (self.observed == 0) & (self.support > 0) & (other.observed > 0)
-        if not blind.any():
+        unobserved = (self.observed == 0) & (self.support > 0) & (other.observed > 0)
+        if not unobserved.any():
             return self
         variances = ratio(other.squares, other.per_scatter(other.weight)[:, None])
         unseen = (self.per_scatter(self.observed) == 0) & (other.per_scatter(other.observed) > 0)
-        return self.pinned(blind, other.means, unseen, variances)
+        return self.with_imputed_columns(unobserved, other.means, unseen, variances)
 
-    def pinned(self, at_means: Array, means: Array, apart: Array, variances: Array) -> Self:
-        """With some means (K, d) replaced, and some columns (G, d) uncorrelated with the rest."""
-        scatter = self.scatter * ~(apart[:, :, None] | apart[:, None, :])
+    def with_imputed_columns(
+        self, at_means: Array, means: Array, uncorrelated: Array, variances: Array
+    ) -> Self:
+        """With some means (K, d) replaced, and some columns (G, d) left with only a variance."""
+        scatter = self.scatter * ~(uncorrelated[:, :, None] | uncorrelated[:, None, :])
         origin, shift = np.where(at_means, means, self.origin), self.shift * ~at_means
         result = replace(self, origin=origin, shift=shift, scatter=scatter)
-        result.squares[...] += apart * variances * self.per_scatter(self.weight)[:, None]
+        result.squares[...] += uncorrelated * variances * self.per_scatter(self.weight)[:, None]
         return result
 
     def _merged(self, other: "Moments") -> Self:

@@ -75,20 +75,22 @@ class RowMoments(Moments):
         if isinstance(other, RowMoments) and keeps_rows(
             KINDS[self.kind], n_rows, *self.origin.shape
         ):
-            return self._informed_by(other)._merged(other._informed_by(self))
+            return self._with_unobserved_from(other)._merged(other._with_unobserved_from(self))
         return self.folded().merge(other)
 
     def _with_scatter_of(self, other: Self, gaps: Array) -> dict[str, Array]:
-        apart = np.flatnonzero(gaps.any(axis=1))
-        owners = np.concatenate([self.owners, other.owners, apart])
+        moved = np.flatnonzero(gaps.any(axis=1))
+        owners = np.concatenate([self.owners, other.owners, moved])
         places = owners.argsort(kind="stable").argsort()
         rows, start = np.empty((len(owners), gaps.shape[1])), 0
-        for part in (self.scatter, other.scatter, gaps[apart]):
+        for part in (self.scatter, other.scatter, gaps[moved]):
             rows[places[start : start + len(part)]] = part
             start += len(part)
         return {"scatter": rows, "owners": np.sort(owners)}
 
-    def pinned(self, at_means: Array, means: Array, apart: Array, variances: Array) -> Self:
+    def with_imputed_columns(
+        self, at_means: Array, means: Array, uncorrelated: Array, variances: Array
+    ) -> Self:
         """Only the means are replaced: rows cannot hold a variance with no correlation."""
         origin, shift = np.where(at_means, means, self.origin), self.shift * ~at_means
         return replace(self, origin=origin, shift=shift)

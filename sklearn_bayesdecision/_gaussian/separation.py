@@ -35,9 +35,9 @@ class FisherProjection:
         self.centre = means[0] + priors @ (means - means[0])
         offsets = np.sqrt(priors)[:, None] * units.deviations(means, self.centre)
         whitener = pooled.whitener_for(offsets)
-        positions, spreads, turns = np.linalg.svd(offsets @ whitener.T, full_matrices=False)
+        positions, spreads, directions = np.linalg.svd(offsets @ whitener.T, full_matrices=False)
         n_axes = min(len(means) - 1, rank, len(spreads))
-        self.axes = units.acting_on_rows(turns[:n_axes] @ whitener)  # (n_axes, d)
+        self.axes = units.acting_on_rows(directions[:n_axes] @ whitener)  # (n_axes, d)
         self.variance_shares = spreads[:n_axes] ** 2 / (np.square(spreads).sum() or 1.0)
         # The sign: on each axis, the last class that is off centre lies on the positive side.
         for axis, own in zip(self.axes, positions.T):

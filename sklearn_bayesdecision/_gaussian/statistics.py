@@ -39,14 +39,14 @@ class GaussianStatistics:
         kind: str,
         earlier: Self | None = None,
         as_matrices: bool = False,
-        counts_always: bool = True,
+        counts_exactly: bool = True,
     ) -> Self:
         """Those of ``rows``, merged with ``earlier`` ones. Missing values are filled in by EM.
 
-        Unless ``counts_always``, distinct rows are counted only as far as "auto" shrinkage needs.
+        Unless ``counts_exactly``, distinct rows are counted only as far as "auto" shrinkage needs.
         """
         counted, before = (earlier.distinct, earlier.moments) if earlier else (None, None)
-        if kind == "diag" and not counts_always:
+        if kind == "diag" and not counts_exactly:
             moments = summarise(rows, DiagonalMoments, before)
             moments = cast(DiagonalMoments, before.merge(moments) if before else moments)
             refuse_unsquarable(moments)
@@ -77,7 +77,7 @@ class GaussianStatistics:
         return self.moments.weight
 
     def merge(self, other: Self) -> Self:
-        distinct = _settled(self.distinct.merge(other.distinct), self.kind)
+        distinct = _capped_jointly(self.distinct.merge(other.distinct), self.kind)
         return type(self)(self.moments.merge(other.moments), distinct)
 
     def regroup(self, positions: Array, n_classes: int) -> Self:
@@ -89,7 +89,7 @@ class GaussianStatistics:
         if kind == self.kind:
             return self
         distinct = self.distinct.capped_at(_cap(kind, self.moments.origin.shape[1]))
-        return type(self)(self.moments.reduced_to(KINDS[kind]), _settled(distinct, kind))
+        return type(self)(self.moments.reduced_to(KINDS[kind]), _capped_jointly(distinct, kind))
 
     def estimate(self, **options: Any) -> Estimate:
         """The covariances of the classes that have rows, before shrinkage."""
@@ -112,9 +112,9 @@ def count_distinct(
         jointly=kind == "tied",
     )
     found = rows.reduce(count, DistinctRows.merge)
-    return _settled(found if earlier is None else earlier.merge(found), kind)
+    return _capped_jointly(found if earlier is None else earlier.merge(found), kind)
 
 
-def _settled(distinct: DistinctRows, kind: str) -> DistinctRows:
+def _capped_jointly(distinct: DistinctRows, kind: str) -> DistinctRows:
     """All the classes' rows stand behind a tied covariance."""
-    return distinct.joined() if kind == "tied" else distinct
+    return distinct.capped_jointly() if kind == "tied" else distinct

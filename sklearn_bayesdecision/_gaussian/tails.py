@@ -57,14 +57,15 @@ def estimate_tails(
     if not isinstance(setting, str):
         return StudentTails(np.full(n_classes, setting), np.full(n_classes, 1 - 2 / setting), False)
 
-    # Geisser's rule. Shrinkage counts as prior rows, and spares the data its share of the features.
+    # Geisser's rule: dof = rows - means - features + 1. Shrinkage by a share adds that share of
+    # prior rows to the total, and takes that share off the features that must be estimated.
     rows, size = estimate.moments.rows, estimate.features_per_covariance
     rows = np.where(rows <= _MERE_TIES * estimate.evidence, rows, estimate.evidence)
     own = np.maximum(rows - left_out[0], 1.0)
     pooling = 1.0 if len(estimate.variances) < n_classes else estimate.pooling
-    behind = (1 - pooling) * own + pooling * (rows.sum() - left_out[1])
+    per_covariance = (1 - pooling) * own + pooling * (rows.sum() - left_out[1])
     n_means, kept = 1 + pooling * (n_classes - 1), np.maximum(1 - shrinkage, 1e-6)
-    total = behind / kept
-    dof = np.maximum(total - n_means - kept * np.minimum(size, behind - n_means), 0.0) + 1
+    total = per_covariance / kept
+    dof = np.maximum(total - n_means - kept * np.minimum(size, per_covariance - n_means), 0.0) + 1
     divisor = np.maximum(total - estimate.ddof * n_means, 1.0)
     return StudentTails(dof, (1 + 1 / own) * divisor / dof, size < estimate.rank)

@@ -118,6 +118,9 @@ def _in_row_space(centred: Array, rows: Array, alpha: float, spread: Array) -> A
     if not alpha:
         stacked /= scale
     gram, targets = products(stacked), np.eye(len(stacked), len(rows))
+    lengths = gram.diagonal()
+    if 0 < lengths[len(rows) :].max(initial=0) < 1e4 * _WELL_CONDITIONED * lengths.max():
+        return _by_orthogonal_factors(centred, rows, alpha, spread)  # far means would hide the rest
     if alpha > _WELL_CONDITIONED * gram.diagonal().max():
         diagonals(gram)[...] += alpha
         return stacked.T @ cho_solve(
@@ -130,7 +133,7 @@ def _in_row_space(centred: Array, rows: Array, alpha: float, spread: Array) -> A
     if singular or space.conditioning < _WELL_CONDITIONED:
         return _by_orthogonal_factors(centred, rows, alpha, spread)
     solution = inverse.T @ (inverse @ space.coordinates[: len(rows)].T)
-    return ((solution.T @ space.recipe) @ stacked / scale).T
+    return ((solution.T @ space.to_basis) @ stacked / scale).T
 
 
 def _by_orthogonal_factors(root: Array, rows: Array, alpha: float, spread: Array) -> Array:

@@ -56,8 +56,8 @@ def mixture_densities(fits: list[ClassFit], classes: Estimate, widening: Array) 
     alive, weights = np.flatnonzero(fields["weight"]), fields["weight"].reshape(len(fits), -1)
     components = type(classes.moments)(**fields, scatter=scatter).select(alive)
     estimate = estimate_covariances(components, components.weight, like=classes)
-    amounts = np.concatenate([fit.shrinkage for fit in fits])[alive]
-    shrinkage = Shrinkage(amounts, classes.size[alive // weights.shape[1]], widening=widening)
+    amount = np.concatenate([fit.shrinkage for fit in fits])[alive]
+    shrinkage = Shrinkage(amount, classes.size[alive // weights.shape[1]], widening=widening)
     weights = weights / weights.sum(axis=1, keepdims=True)
     return MixtureDensities(weights, GaussianDensities.of(estimate, shrinkage))
 
@@ -85,10 +85,10 @@ class ClassEM:
         automatic = self.classes.shrinkage("auto").amount[self.k]
         least = np.full(self.n_components, max(automatic, _LEAST_SHRINKAGE))
         for step in range(1, max_steps + 1):
-            alive, current, amounts = self._estimate(components, least)
+            alive, current, shrinkage = self._estimate(components, least)
             if step > _FREE_STEPS:
-                least[alive] = amounts
-            components, log_likelihood = self._step(alive, current, amounts)
+                least[alive] = shrinkage
+            components, log_likelihood = self._step(alive, current, shrinkage)
             report(step, log_likelihood)
             if converged := bool(abs(log_likelihood - previous) < tol):
                 break
@@ -136,9 +136,9 @@ class ClassEM:
             start.squares[...] += start.per_scatter(missing) * variances
         return start
 
-    def _step(self, alive: Array, current: Estimate, amounts: Array) -> tuple[Moments, float]:
-        size = np.full(len(amounts), self.classes.size[self.k])
-        covariance = current.covariance(Shrinkage(amounts, size, widening=self.widening))
+    def _step(self, alive: Array, current: Estimate, shrinkage: Array) -> tuple[Moments, float]:
+        size = np.full(len(shrinkage), self.classes.size[self.k])
+        covariance = current.covariance(Shrinkage(shrinkage, size, widening=self.widening))
         gaussians = gaussians_at(current.means, covariance)
         log_weights = np.log(current.moments.weight / current.moments.weight.sum())[:, None]
 

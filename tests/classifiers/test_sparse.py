@@ -62,3 +62,16 @@ def test_the_table_is_never_made_dense(model):
     X = sparse.csr_array((rng.random(n), rng.integers(0, 100, n), np.arange(n + 1)))
     model = clone(model)
     assert working_megabytes(lambda: model.fit(X, np.arange(n) % 2).predict(X)) < 25
+
+
+@pytest.mark.parametrize("model", STREAMING, ids=repr)
+@pytest.mark.parametrize("dtype", [int, bool, float])
+def test_repeated_entries_are_summed_and_left_in_place(model, dtype):
+    columns = np.random.default_rng(0).integers(0, 100, 400).repeat(2)
+    X, y = (
+        sparse.csr_array((np.ones(800, dtype), columns, np.arange(0, 801, 2))),
+        np.arange(400) % 2,
+    )
+    fitted, expected = clone(model).fit(X, y), clone(model).fit(X.toarray(), y)
+    assert_allclose(fitted.decision_function(X), expected.decision_function(X.toarray()), atol=1e-8)
+    assert X.nnz == 800

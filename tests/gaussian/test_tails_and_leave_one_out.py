@@ -132,3 +132,24 @@ def test_the_search_by_leave_one_out(scoring):
     if scoring is None:
         slow = cross_val_score(GaussianBayes(priors="uniform"), X, y, cv=LeaveOneOut())
         assert search.cv_results_["mean_test_score"][0] == pytest.approx(slow.mean())
+
+
+@each_kind
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_leaving_out_does_not_find_classes_in_wide_noise(kind, share):
+    y, shape = np.arange(20) % 2, (20, 1500 if share else 20_000)
+    X = with_holes(np.random.default_rng(1).normal(size=shape), share)
+    assert np.mean(GaussianBayes(kind).leave_one_out(X, y).argmax(axis=1) == y) < 0.65
+
+
+@pytest.mark.parametrize(("kind", "pooling"), [("tied", 0), ("full", 0.9)])
+def test_on_wide_tables_it_follows_refits_with_the_amount_held(kind, pooling):
+    X, y = blobs(30, 400, 2)
+    model = GaussianBayes(kind, shrinkage=0.7, pooling=pooling)
+    assert abs(model.leave_one_out(X, y) - refits(model, X, y)).mean() < 0.03
+
+
+def test_independent_columns_with_missing_values_are_exact():
+    X, y = blobs(60, 5, 2)
+    X, model = with_holes(X, 0.3), GaussianBayes("diag")
+    assert_allclose(model.leave_one_out(X, y), refits(model, X, y), atol=1e-10)

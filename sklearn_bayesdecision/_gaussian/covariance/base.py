@@ -91,9 +91,9 @@ class Covariance(ABC):
         """For one covariance: a map (q, a) to white coordinates that span ``points`` (K, a)."""
         axes = np.linalg.svd(points, full_matrices=False)[2]
         solved = self.solve(axes[None])[0]
-        precisions, turns = np.linalg.eigh(solved @ axes.T)
+        precisions, directions = np.linalg.eigh(solved @ axes.T)
         kept = precisions > len(axes) * EPS * precisions.max(initial=0)
-        return (turns[:, kept] / np.sqrt(precisions[kept])).T @ solved
+        return (directions[:, kept] / np.sqrt(precisions[kept])).T @ solved
 
     def as_shared(self) -> Self | None:
         """One covariance that equals all of these, if there is one."""

@@ -149,14 +149,14 @@ class CholeskyEstimate(Estimate):
         if root.shape[1] < len(within):
             basis = np.linalg.qr(root)[0]
             self.standardizer = replace(self.standardizer, basis=basis, spanning=spanning)
-        if spanned.shape[1] < self.rank and self._can_tell_separation():
+        if spanned.shape[1] < self.rank and self._has_rows_to_show_separation():
             inside = np.linalg.qr(spanned)[0]
             outside = basis @ basis.T - inside @ inside.T
             self._add_floor(VARIANCE_FLOOR * np.vdot(outside, between) / outside.trace() * outside)
         del self.singular, self._factors
 
     def _to_level(self, shrinkage: Shrinkage) -> Array | None:
-        is_needed = shrinkage.is_level_near_span and np.ptp(shrinkage.ridge)
+        is_needed = shrinkage.shares_near_span and np.ptp(shrinkage.ridge)
         return (self._like or self)._nearly_idle if is_needed else None
 
     @lazy

@@ -37,9 +37,9 @@ class Shrinkage(NamedTuple):
     amount: Array  # (G,)
     size: Array  # (G,)
     # Whether directions in which no row varies get one variance in all classes: no evidence.
-    is_level_off_span: bool = True
+    shares_off_span: bool = True
     # Likewise for directions in which rows vary only by the rounding of their digits.
-    is_level_near_span: bool = True
+    shares_near_span: bool = True
     widening: Array | float = 0.0  # (a,) added to the variances; not for the low-rank form
 
     @property
@@ -50,7 +50,7 @@ class Shrinkage(NamedTuple):
     def off_span(self) -> Array:
         """The variances (G,) in directions in which no row varies."""
         ridge = self.ridge
-        return np.full(len(ridge), ridge.min()) if self.is_level_off_span else ridge
+        return np.full(len(ridge), ridge.min()) if self.shares_off_span else ridge
 
 
 class Estimate(ABC):
@@ -90,7 +90,7 @@ class Estimate(ABC):
         self._prepare(like)
 
     def _choose_units(self, within: Array) -> None:
-        """Divide by the pooled deviation, or by a sliver of the total where that is 0."""
+        """Divide by the pooled deviation, or by that of ``VARIANCE_FLOOR`` if it is 0."""
         rounding = (EPS * np.abs(self.means).max(axis=0)) ** 2
         separating = within <= rounding
         if separating.any():
@@ -106,7 +106,7 @@ class Estimate(ABC):
     def rows(self) -> Array:
         """The distinct rows (G,) behind each covariance, less their share of missing values."""
         moments, rows = self.moments, self.evidence
-        if self._has_missing:
+        if self.has_missing:
             rows = rows * self.standardizer.select(moments.observed).mean(axis=1) / moments.weight
         return self.blended(rows)
 
@@ -121,7 +121,8 @@ class Estimate(ABC):
         if setting == "auto":
             share = np.where(self.singular, 1.0, self.scarcity(self.rows))
             return Shrinkage(share * self.oas if share.any() else share, self.size)
-        # With few rows no direction is known to be idle, and a number means the plain formula.
+        # With fewer rows than features, the directions off their span are not known to be
+        # redundant. A given amount then leaves each class its own ridge there.
         is_tall = self.evidence.sum() > self.standardizer.n_active
         return Shrinkage(
             np.full(len(self.variances), setting, np.float64), self.size, is_tall, False
@@ -136,8 +137,8 @@ class Estimate(ABC):
     def scarcity(self, rows: Array) -> Array:
         """0 with three rows per feature, rising to 1 where the rows just suffice for full rank."""
         enough = ROWS_PER_FEATURE * self.features_per_covariance
-        barely = self.features_per_covariance + len(self.means) // len(self.variances)
-        return np.minimum(np.maximum(enough - rows, 0.0) / max(enough - barely, EPS), 1.0)
+        for_full_rank = self.features_per_covariance + len(self.means) // len(self.variances)
+        return np.minimum(np.maximum(enough - rows, 0.0) / max(enough - for_full_rank, EPS), 1.0)
 
     @lazy
     def oas(self) -> Array:
@@ -179,13 +180,13 @@ class Estimate(ABC):
         return self.rank
 
     @lazy
-    def _has_missing(self) -> bool:
+    def has_missing(self) -> bool:
         observed = self.standardizer.select(self.moments.observed)
         return bool((observed < self.moments.weight[:, None]).any())
 
     @property
     def _tolerance(self) -> float:
-        return EM_RIDGE if self._has_missing else rounding_tolerance(self.standardizer.n_active)
+        return EM_RIDGE if self.has_missing else rounding_tolerance(self.standardizer.n_active)
 
     @property
     def _span_tolerance(self) -> float:
@@ -199,7 +200,7 @@ class Estimate(ABC):
         offsets = units.select(self.moments.centre()[1]) / units.active_scale
         return np.sqrt(weight / weight.sum())[:, None] * offsets
 
-    def _can_tell_separation(self) -> bool:
+    def _has_rows_to_show_separation(self) -> bool:
         """With fewer rows, a direction separates the classes by chance; shrinkage is the cure."""
         return bool(self.rank <= self.evidence.sum() - len(self.means))
 

@@ -7,6 +7,7 @@ the inverse in the same form.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..._runtime.chunks import CHUNK_VALUES, row_slices
 from ..._runtime.lazy import lazy
 from ..linalg import diagonals, inverse_factors
 from ..row_moments import sum_by_owner
+from ..standardizer import Standardizer
 from .base import Covariance, DistanceKernel, lower_median
 from .conditional import Conditional, log_units
 from .estimate import SingularCovarianceError
@@ -45,8 +47,8 @@ class LowRankCovariance(Covariance):
     owners: Array  # (M,) the covariance to which each row adds its outer product
     gains: Array  # (G,) a factor on those products
     off_span: Array  # (G,) the variance of directions off the span, or 0 if they are dropped
-    apart: Array  # (a,) bool: columns that are off the span, and have a variance of their own
-    apart_variance: Array  # (G,)
+    separating: Array  # (a,) bool: columns that vary between classes only, and are off the span
+    separating_variance: Array  # (G,)
     # Optional, for one covariance with no basis: the inverse Cholesky factor (M, M) of Woodbury's
     # core. Linear scores then need no further product of the rows with each other.
     core: Array | None = None
@@ -63,7 +65,7 @@ class LowRankCovariance(Covariance):
     @lazy
     def _outer_variances(self) -> Array:
         """Shape (G, a): the covariance is this diagonal, with its part in the span replaced."""
-        return np.where(self.apart, self.apart_variance[:, None], self.off_span[:, None])
+        return np.where(self.separating, self.separating_variance[:, None], self.off_span[:, None])
 
     @lazy
     def _outer_precisions(self) -> Array:
@@ -110,9 +112,13 @@ class LowRankCovariance(Covariance):
     def log_det(self) -> Array:
         if self.core is not None:
             return np.log(self.diagonal).sum(axis=1) - 2 * np.log(self.core.diagonal()).sum()
-        n_off_span = self.standardizer.rank - self.diagonal.shape[1] - self.apart.sum()
+        n_off_span = self.standardizer.rank - self.diagonal.shape[1] - self.separating.sum()
         off_span = n_off_span * np.log(self.off_span) if n_off_span else 0.0
-        return self._inverse.log_det + off_span + self.apart.sum() * np.log(self.apart_variance)
+        return (
+            self._inverse.log_det
+            + off_span
+            + self.separating.sum() * np.log(self.separating_variance)
+        )
 
     @lazy
     def variances(self) -> Array:
@@ -162,7 +168,7 @@ class LowRankCovariance(Covariance):
             if outer is not None:
                 distances += outer(deviations)
             for at, sign, factors, own in corrections:
-                white = factors.reshape(-1, factors.shape[2]) @ coordinates.T
+                white = factors.reshape(prod(factors.shape[:2]), factors.shape[2]) @ coordinates.T
                 white = white.reshape(*factors.shape[:2], len(X)) - own
                 distances[at] += sign * np.einsum("bmn,bmn->bn", white, white)
             distances += 0.0 * X[:, ~units.active].sum(axis=1)  # so that infinity there shows
@@ -180,22 +186,34 @@ class LowRankCovariance(Covariance):
             diagonals(blocks)[...] += self._inverse.diagonal[:, columns.T]
         else:
             axes = self.basis.T[columns.T]
-            solved = self._solve_in_span(axes.reshape(1, -1, len(self.basis)))
+            solved = self._solve_in_span(axes.reshape(1, columns.size, len(self.basis)))
             blocks = solved.reshape(len(self), *axes.shape) @ axes.swapaxes(1, 2)
             diagonals(blocks)[...] += self._outer_precisions[:, columns.T]
         return np.ascontiguousarray(np.moveaxis(blocks, 1, -1))
 
+    @property
+    def _core_size(self) -> int:
+        """How many rows make the low-rank part of one precision."""
+        return len(self.rows) // len(self) if self.basis is None else len(self.basis)
+
     def _has_smaller_core(self, n_missing: int) -> bool:
-        return self.basis is not None and n_missing > len(self.basis) and bool(self.off_span.all())
+        is_woodbury = self.core is not None if self.basis is None else bool(self.off_span.all())
+        return is_woodbury and n_missing > self._core_size
 
     def marginal(self, columns: Array) -> Conditional:
-        if self._has_smaller_core(len(columns)):
-            return _LowRankConditional(self, columns)
-        return super().marginal(columns)
+        if not self._has_smaller_core(len(columns)):
+            return super().marginal(columns)
+        identity = np.eye(self._core_size)[None]
+        if self.basis is None:
+            parts = self._inverse.diagonal, self._inverse.corrections[0].factors[0], -identity
+        else:
+            parts = self._outer_precisions, self.basis, self._solve_in_span(identity)
+        return _LowRankConditional(*parts, columns, self.standardizer)
 
     def marginal_size(self, n_missing: int) -> int:
-        rank = len(self.rows) // len(self) if self.basis is None else len(self.basis)
-        return n_missing * (rank + (0 if self._has_smaller_core(n_missing) else n_missing))
+        return n_missing * (
+            self._core_size + (0 if self._has_smaller_core(n_missing) else n_missing)
+        )
 
     def take(self, index: int) -> Self:
         return self.average(np.arange(len(self)) == index)
@@ -211,18 +229,20 @@ class LowRankCovariance(Covariance):
             owners=np.zeros(len(used), dtype=np.intp),
             gains=np.ones(1),
             off_span=weights[None] @ self.off_span,
-            apart_variance=weights[None] @ self.apart_variance,
+            separating_variance=weights[None] @ self.separating_variance,
         )
 
     def draw(self, index: int, n: int, rng: Any) -> Array:
         rows = self.rows[self.owners == index] * np.sqrt(self.gains[index])
         in_span = rng.standard_normal((n, len(rows))) @ rows
         in_span += rng.standard_normal(in_span.shape) * np.sqrt(self.diagonal[index])
-        outer = rng.standard_normal((n, len(self.apart))) * np.sqrt(self._outer_variances[index])
+        outer = rng.standard_normal((n, len(self.separating))) * np.sqrt(
+            self._outer_variances[index]
+        )
         return outer + self._in_columns(in_span - self._coordinates(outer))
 
     def _matrices(self) -> Array:
-        basis = np.eye(len(self.apart)) if self.basis is None else self.basis
+        basis = np.eye(len(self.separating)) if self.basis is None else self.basis
         matrices = basis.T * (self.diagonal - self.off_span[:, None])[:, None] @ basis
         for owners, rows in batches(self._in_columns(self.rows), self.owners, self.gains):
             matrices[owners] += rows.swapaxes(1, 2) @ rows
@@ -242,23 +262,25 @@ class _DiagonalDistances:
 
 
 class _LowRankConditional(Conditional):
-    """For more missing values than the span has directions: Woodbury's identity again."""
+    """Woodbury's identity again, for precisions ``diag(outer) + factor.T @ inner @ factor`` with
+    more missing values than the factor (r, a) has rows."""
 
-    def __init__(self, covariance: LowRankCovariance, columns: Array) -> None:
-        assert covariance.basis is not None
-        axes, rank = covariance.basis.T[columns.T], len(covariance.basis)  # (p, m, r)
-        self.variances = 1 / covariance._outer_precisions[:, columns.T, None]  # (G, p, m, 1)
+    def __init__(
+        self, outer: Array, factor: Array, inner: Array, columns: Array, units: Standardizer
+    ) -> None:
+        axes, rank = factor.T[columns.T], len(factor)  # (p, m, r)
+        self.variances = 1 / outer[:, columns.T, None]  # (G, p, m, 1)
         self.scaled = self.variances * axes
-        self.in_span = covariance._solve_in_span(np.eye(rank)[None])[:, None]
-        self.core = np.eye(rank) + self.in_span @ (axes.swapaxes(1, 2) @ self.scaled)
+        self.inner = inner[:, None]
+        self.core = np.eye(rank) + self.inner @ (axes.swapaxes(1, 2) @ self.scaled)
         log_det = np.linalg.slogdet(self.core)[1] - np.log(self.variances).sum(axis=(2, 3))
-        self.log_volume = log_units(covariance.standardizer, columns).sum(axis=0) - 0.5 * log_det
+        self.log_volume = log_units(units, columns).sum(axis=0) - 0.5 * log_det
         self.n_free = len(columns)
 
     def solve(self, slopes: Array) -> Array:
         n_patterns = self.core.shape[1]
         slopes = slopes.reshape(*slopes.shape[:2], n_patterns, -1).swapaxes(1, 2)
-        pulled = np.linalg.solve(self.core, self.in_span @ (self.scaled.swapaxes(2, 3) @ slopes))
+        pulled = np.linalg.solve(self.core, self.inner @ (self.scaled.swapaxes(2, 3) @ slopes))
         result = (self.variances * slopes - self.scaled @ pulled).swapaxes(1, 2)
         return result.reshape(*result.shape[:2], -1)
 

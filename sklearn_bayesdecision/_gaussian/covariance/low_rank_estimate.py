@@ -50,22 +50,25 @@ class LowRankEstimate(Estimate):
     def _find_span(self, divisor: Array) -> None:
         units, offsets = self.standardizer, self._weighted_offsets()
         factors = ~self.separating / units.active_scale / np.sqrt(divisor)
-        reach = max(np.einsum("ka,ka->a", offsets, offsets).max(initial=0), 1.0)
-        between = offsets * (~self.separating / np.sqrt(reach))
+        # Far classes are scaled down, or their rounding would count as further directions.
+        farthest = max(np.einsum("ka,ka->a", offsets, offsets).max(initial=0), 1.0)
+        between = offsets * (~self.separating / np.sqrt(farthest))
         n_rows, n_separating = len(self.owners), int(self.separating.sum())
         stacked = np.empty((n_rows + len(between), units.n_active))
         np.multiply(units.select(self.moments.scatter), factors, out=stacked[:n_rows])
         stacked[n_rows:] = between
         gram = products(stacked) if len(stacked) < units.n_active else None
-        if gram is not None and self.moments.is_tied:
+        if gram is not None and self.moments.is_tied and n_rows:
             self._rank = rank_of(gram, self._span_tolerance) + n_separating
-            if not self._can_tell_separation():
+            if not self._has_rows_to_show_separation():
                 self.span, self.gram = Span(None, stacked[:n_rows]), gram[:n_rows, :n_rows]
                 self.floor = self.separating.astype(np.float64)
                 return
         self.span = Span.of(stacked, n_rows, self.separating, self._span_tolerance, gram)
         self._rank, self.floor = self.span.coordinates.shape[1] + n_separating, 0.0
-        if self._can_tell_separation() and self.span.is_flat_somewhere(self._span_tolerance):
+        if self._has_rows_to_show_separation() and self.span.is_flat_somewhere(
+            self._span_tolerance
+        ):
             self.span = self.span.principal
             flat = self.span.pooled_variances <= self._span_tolerance
             spread = np.square(offsets @ cast(Array, self.span.basis)[flat].T).sum()
@@ -93,7 +96,7 @@ class LowRankEstimate(Estimate):
 
     def _lacks_rank(self) -> Array:
         singular = np.ones(len(self.gains), dtype=bool)
-        if not self._can_tell_separation():
+        if not self._has_rows_to_show_separation():
             return singular
         n_flat = np.count_nonzero(self.diagonal == 0)
         for owners, rows in self._class_rows():
@@ -119,8 +122,8 @@ class LowRankEstimate(Estimate):
             )
         off_span = shrinkage.off_span * (self.rank < units.n_active)
         if self.rank < units.n_active and not off_span.all():
-            apart = np.flatnonzero(self.separating)[:, None] == np.arange(units.n_active)
-            axes = np.vstack([cast(Array, basis), apart])
+            own_axes = np.flatnonzero(self.separating)[:, None] == np.arange(units.n_active)
+            axes = np.vstack([cast(Array, basis), own_axes])
             spanning = qr(axes, mode="r", pivoting=True)[1][: self.rank]
             units = replace(units, basis=axes.T, spanning=spanning)
         result = LowRankCovariance(units, *rows, off_span, self.separating, kept + shrinkage.ridge)

@@ -68,20 +68,20 @@ def products(rows: Array) -> Array:
     return total
 
 
-def _combine(recipe: Array, rows: Array) -> Array:
-    """``recipe @ rows``, written over the first of ``rows`` so as to take no more memory."""
+def _combine(to_basis: Array, rows: Array) -> Array:
+    """``to_basis @ rows``, written over the first of ``rows`` so as to take no more memory."""
 
     def write(at: slice) -> None:
-        rows[: len(recipe), at] = recipe @ rows[:, at]
+        rows[: len(to_basis), at] = to_basis @ rows[:, at]
 
     map_chunks(write, _column_blocks(rows))
-    return rows[: len(recipe)]
+    return rows[: len(to_basis)]
 
 
 def _by_row_products(rows: Array, gram: Array, tolerance: float) -> tuple[Array, Array]:
     """The basis (r, a) and the coordinates (M, r) of ``rows``, which it overwrites."""
-    coordinates, recipe, conditioning = RowSpace.of(gram, tolerance)
-    basis = _combine(recipe, rows)
+    coordinates, to_basis, conditioning = RowSpace.of(gram, tolerance)
+    basis = _combine(to_basis, rows)
     if conditioning < _WELL_CONDITIONED:  # a second round makes it orthonormal to rounding
         triangle = np.linalg.cholesky(products(basis))
         basis, coordinates = _combine(invert_triangle(triangle), basis), coordinates @ triangle

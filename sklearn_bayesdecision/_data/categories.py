@@ -10,7 +10,7 @@ import numpy as np
 
 from .._runtime.arrays import Array, refuse_infinity
 from .factorize import factorize
-from .sparse import SparseRows
+from .sparse import SparseRows, without_duplicates
 from .tables import (
     as_numbers,
     column_numbers,
@@ -19,7 +19,6 @@ from .tables import (
     is_missing,
     is_pandas,
     stack_columns,
-    without_duplicates,
 )
 
 Categories: TypeAlias = list[Array | None]  # each feature's sorted categories; None if numeric

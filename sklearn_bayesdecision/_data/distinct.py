@@ -5,7 +5,6 @@ of them, and is then marked as having plenty. That is cheap, and it streams and 
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -13,7 +12,9 @@ import numpy as np
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, gather, spread_out
 from .._runtime.chunks import CHUNK_VALUES, row_slices
+from .hashing import hash_rows, hash_sparse_rows
 from .rows import Table
+from .sparse import SparseRows
 
 # A key is a group's number in its high bits, and then a row's hash.
 _HASH_BITS = np.uint64(44)
@@ -102,16 +103,10 @@ def _groups(keys: Array) -> Array:
 def row_hashes(X: Array, rows: Array) -> Array:
     """A hash of each of these rows that is the same for any dtype and order: shape (n,)."""
     hashes = np.empty(len(rows), dtype=np.uint64)
-    for piece in row_slices(len(rows), CHUNK_VALUES // X.shape[1]):
-        # Round numbers differ in their leading bytes alone. Swapped, those are the low ones,
-        # which a product carries into every bit of the sum.
-        # Adding 0 turns -0.0 into 0.0.
-        words = np.add(gather(X, rows[piece]), 0.0, dtype=np.float64).byteswap(True).view(np.uint64)
-        np.einsum("ij,j->i", words, _multipliers(X.shape[1]), out=hashes[piece])
+    if isinstance(X, SparseRows):
+        for piece in row_slices(len(rows), CHUNK_VALUES * len(X) // (X.matrix.nnz + len(X))):
+            hashes[piece] = hash_sparse_rows(X.sparse_rows(rows[piece]))
+    else:
+        for piece in row_slices(len(rows), CHUNK_VALUES // X.shape[1]):
+            hashes[piece] = hash_rows(gather(X, rows[piece]))
     return hashes >> (np.uint64(64) - _HASH_BITS)
-
-
-@lru_cache(8)
-def _multipliers(n_features: int) -> Array:
-    """Odd random numbers. Saved hashes depend on them, and PCG64's raw stream never changes."""
-    return np.random.PCG64(0).random_raw(n_features) | np.uint64(1)

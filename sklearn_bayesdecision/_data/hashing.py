@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.arrays import Array
-from .tables import without_duplicates
+from .sparse import without_duplicates
 
 _SHORT_ROW = 8  # numpy is slow to add along rows shorter than this
 

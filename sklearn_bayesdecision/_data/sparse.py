@@ -54,9 +54,9 @@ class SparseChunks(SparseRows):
         return self.sparse_rows(index)
 
 
-def in_float64(rows: Any) -> Any:
-    """CSR rows with one float64 entry for each cell, summed as ``toarray`` would sum repeats."""
-    if not rows.has_canonical_format:
-        rows = rows.copy()
-        rows.sum_duplicates()
-    return rows.astype(np.float64, copy=False)
+def without_duplicates(matrix: Any) -> Any:
+    """A CSR or CSC matrix with one stored value in each place, which may be the matrix itself."""
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix

@@ -107,14 +107,6 @@ def as_table(X: Any, sparse: bool = False) -> Any:
     return check_array(unmasked(X), dtype=None, ensure_all_finite=False, input_name="X")
 
 
-def without_duplicates(matrix: Any) -> Any:
-    """A CSR or CSC matrix with one stored value in each place, which may be the matrix itself."""
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
-
-
 def unmasked(values: Any) -> Any:
     """A masked array's masked entries are missing."""
     if np.ma.is_masked(values):

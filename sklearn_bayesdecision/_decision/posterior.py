@@ -97,7 +97,13 @@ def _softmax(scores: Array) -> tuple[Array, Array]:
 
 def posterior(scores: Array) -> Array:
     """The softmax over classes. Overwrites ``scores``."""
-    _softmax(scores)
+    if len(scores) != 2 or scores.size < 512:
+        _softmax(scores)
+        return scores
+    with np.errstate(over="ignore", invalid="ignore"):  # two classes need one exponential
+        odds = np.exp(scores[1] - scores[0])
+        np.reciprocal(1 + odds, out=scores[0])
+        np.fmin(odds * scores[0], 1.0, out=scores[1])  # infinite odds give NaN, and then 1
     return scores
 
 

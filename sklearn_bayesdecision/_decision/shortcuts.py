@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.sparse import in_float64
+from .._data.sparse import without_duplicates
 from .._runtime.arrays import Array, thin_product
 from .._runtime.lazy import lazy
 from .posterior import best_class
@@ -126,7 +126,7 @@ class Expansion(Shortcut):
         return [np.ascontiguousarray(term.T) for term in self.terms]
 
     def _sparse_scores(self, rows: Any) -> Array:
-        rows = in_float64(rows)
+        rows = without_duplicates(rows).astype(np.float64, copy=False)
         scores = rows @ self._by_feature[0]
         if len(self.terms) == 2:
             scores += rows.power(2) @ self._by_feature[1]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
-from .._data.sparse import in_float64
+from .._data.sparse import without_duplicates
 from .._runtime.arrays import Array, centred, ratio, refuse_infinity
 from .moments import DiagonalMoments, Moments
 
@@ -77,7 +77,7 @@ class MomentAccumulator:
     def part_of_sparse(self, X: Any, codes: Array, weights: Array | None) -> Part:
         """The same for finite rows in CSR form, whose origin is zero."""
         classes, codes = _class_range(codes)
-        X = in_float64(X)
+        X = without_duplicates(X).astype(np.float64, copy=False)
         shape, sizes = (classes.stop - classes.start, X.shape[1]), np.diff(X.indptr)
         cells = (codes.astype(np.intp) * shape[1]).repeat(sizes) + X.indices
         values = X.data if weights is None else X.data * weights.repeat(sizes)

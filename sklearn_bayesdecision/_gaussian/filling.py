@@ -35,6 +35,9 @@ def filled_in(table: Table, observed: DiagonalMoments) -> Table:
     cases, gaps = (deviations.T, missing.T) if is_wide else (deviations, missing)
     for _ in range(_ROUNDS if deviations.any() else 0):
         _regress(cases, gaps, table.codes if is_wide else None)
+        moved = summarise(replace(table, X=deviations), DiagonalMoments).means[table.codes]
+        deviations -= moved
+        means += moved * scale
     return replace(table, X=np.where(missing, means + deviations * scale, table.X))
 
 

@@ -34,7 +34,7 @@ def left_out_likelihoods(
     if is_wide and estimate.has_missing and not whole.covariance.independent:
         # The other rows' missing values were filled in from this one, which no formula undoes.
         return _by_refits(table, estimate, shrinkage, tails)
-    rule = _LeaveOneOut(estimate, whole, shrinkage, tails, is_wide and shrinkage.amount.any())
+    rule = _LeaveOneOut(estimate, whole, shrinkage, tails, is_wide and bool(shrinkage.amount.any()))
     result = np.empty((table.n_classes, len(table.X)))
 
     def write(task: tuple[int, Array]) -> None:
@@ -220,7 +220,7 @@ def _with_less_target(
 ) -> Measure:
     """The measure once the variances have lost ``loss`` (K, n, a), each as if it alone had."""
     det_shares = np.maximum(1 - loss * covariance.precision_diagonals[:, None], EPS)
-    changes = np.moveaxis([np.square(gradients) * loss / det_shares, np.log(det_shares)], 3, 1)
+    changes = np.moveaxis(np.array([gradients**2 * loss / det_shares, np.log(det_shares)]), 3, 1)
     if not covariance.independent:
         changes = changes.sum(axis=1, keepdims=True)
     distances = np.maximum(blocks.distances + changes[0], 0.0)

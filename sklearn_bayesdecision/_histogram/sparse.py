@@ -10,8 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._data.rows import Table
-from .._data.sparse import SparseRows
-from .._data.tables import without_duplicates
+from .._data.sparse import SparseRows, without_duplicates
 from .._runtime.arrays import Array
 from .._runtime.chunks import CHUNK_VALUES, row_slices
 from .bins import BinFinder

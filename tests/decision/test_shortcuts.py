@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from sklearn.base import clone
 
 import sklearn_bayesdecision as bd
-from sklearn_bayesdecision._decision.posterior import best_class
+from sklearn_bayesdecision._decision.posterior import best_class, posterior
 from sklearn_bayesdecision._gaussian.whitening import PairwiseProducts, Whitening, with_ones
 
 from ..reference import GAUSSIAN, blobs
@@ -58,3 +59,9 @@ def test_the_two_quadratic_kernels_agree():
     maps, columns = rng.normal(size=(7, 4, 6)), with_ones(rng.normal(size=(50, 5)), np.zeros(5))
     for kernel in (Whitening, PairwiseProducts):
         assert_allclose(kernel(maps)(columns), np.square(maps @ columns).sum(axis=1))
+
+
+def test_two_classes_get_the_softmax_however_far_apart():
+    margins = np.r_[np.linspace(-800, 800, 999), -np.inf, np.inf]
+    scores = np.array([np.minimum(-margins, 0), np.minimum(margins, 0)])
+    assert_allclose(posterior(scores.copy()), softmax(scores, axis=0), rtol=1e-14, atol=1e-307)

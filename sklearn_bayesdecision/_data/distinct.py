@@ -39,7 +39,7 @@ class DistinctRows:
         plenty = np.zeros(table.n_classes, dtype=bool) if earlier is None else earlier.plenty
         found = cls(np.zeros(0, dtype=np.uint64), plenty, cap)
         # Most tables reach the cap within a few evenly spaced rows, and are read no further.
-        enough = cap + 16 if jointly else (cap + cap // 4 + 16) * table.n_classes
+        enough = cap + 16 if jointly else (cap + cap // 4 + min(cap, 16)) * table.n_classes
         step, passes = len(table.X) // enough, []
         if step > 2:  # an odd step does not fall in with alternating classes
             passes = [slice(None, None, (step - 1) | 1)]

@@ -10,7 +10,7 @@ import numpy as np
 from .._data.rows import Table
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, gather, ratio, refuse_infinity, spread_out
-from .._runtime.chunks import CHUNK_VALUES, map_chunks
+from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices
 from .._runtime.lazy import lazy
 from .accumulator import membership
 from .moments import KINDS, Moments, require_memory_for_moments
@@ -126,19 +126,17 @@ def centred_rows(table: Table, is_tied: bool) -> RowMoments:
         own, codes = rows[piece], owners[piece]
         classes, local = slice(codes[0], codes[-1] + 1), codes - codes[0]
         weights = None if table.weights is None else table.weights[order[piece]]
-        for start in range(0, len(own), step := CHUNK_VALUES // table.n_features + 1):
-            own[start : start + step] = gather(table.X, order[piece][start : start + step])
-        members, present = (
-            membership(local, weights, int(local[-1]) + 1, own),
-            np.unique(codes),
-        )
-        if not isfinite((members @ own).sum()):
-            refuse_infinity(own)
-            if np.isnan(own).any():
-                return False
-        origin[present] = rows[bounds[present]]
-        own -= origin[codes] if local[-1] else origin[classes]
+        present = np.unique(codes)
+        origin[present] = gather(table.X, order[bounds[present]])
+        for part in row_slices(len(own), CHUNK_VALUES // 2 // table.n_features):
+            origins = origin[codes[part]] if local[-1] else origin[classes]
+            np.subtract(gather(table.X, order[piece][part]), origins, out=own[part])
+        members = membership(local, weights, int(local[-1]) + 1, own)
         shift[classes] = ratio(members @ own, weight[classes, None])
+        if not isfinite(shift[classes].sum()):
+            refuse_infinity(given := gather(table.X, order[piece]))
+            if np.isnan(given).any():
+                return False
         own -= shift[codes] if local[-1] else shift[classes]
         if weights is not None:
             own *= np.sqrt(weights)[:, None]

@@ -127,6 +127,8 @@ def _pieces(table: Table, kind: type[Moments]) -> Sequence[slice | Array]:
     length = max(
         2 * CHUNK_VALUES // (d + 2), _PRODUCT_ROWS if len(kind.scatter_shape(1, 1)) == 3 else 1
     )
+    # A piece gives sums for each class, which should be much smaller than it is.
+    length = max(length, min(16 * table.n_classes, 8 * CHUNK_VALUES // d))
     rows_per_class = max(128, d) if kind is FullMoments else 4
     if min(length, len(table.X)) >= table.n_classes * rows_per_class:
         return row_slices(len(table.X), length)

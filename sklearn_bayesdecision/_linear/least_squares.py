@@ -80,13 +80,15 @@ def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine
     used = slice(None) if active.all() else active
     rows, unit = np.sqrt(weight)[:, None] * offsets[:, used], np.zeros((0, len(weight)))
     if isinstance(moments, RowMoments) and len(moments.scatter) + len(rows) < active.sum():
-        unit = _in_row_space(moments.scatter[:, used], rows, alpha, spread[used])
+        squares = spread if fit_intercept else moments.squares.sum(axis=0) + weight @ offsets**2
+        unit = _in_row_space(moments.scatter[:, used], rows, alpha, spread[used], squares[used])
     elif active.any():
         unit = _in_column_space(_within(moments)[used][:, used], rows, alpha, spread[used])
     unit *= np.sqrt(weight)
     coef = (2 * unit - unit.sum(axis=1, keepdims=True) * (1 + bias)).T
     scored = slice(1 if len(weight) == 2 else 0, None)
-    return Affine(spread_out(coef[scored].T, active, len(active)).T, bias[scored], centre)
+    coef = coef[scored] if active.all() else spread_out(coef[scored].T, active, len(active)).T
+    return Affine(coef, bias[scored], centre)
 
 
 def _within(moments: Moments) -> Array:
@@ -108,24 +110,33 @@ def _in_column_space(within: Array, rows: Array, alpha: float, spread: Array) ->
     return _by_orthogonal_factors(root.T * own_scale, rows, alpha, spread)
 
 
-def _in_row_space(centred: Array, rows: Array, alpha: float, spread: Array) -> Array:
-    """The solution is a combination of the rows, so only their products are factored."""
-    stacked = np.vstack([rows, centred])
+def _in_row_space(
+    centred: Array, rows: Array, alpha: float, spread: Array, squares: Array
+) -> Array:
+    """The solution is a combination of the rows, so only their products are factored.
+
+    ``squares`` (d,) are each column's, summed over both sets of rows.
+    """
     # Under a penalty, columns in very different units would hide the small ones from the products.
     if alpha and spread.max() * _WELL_CONDITIONED > max(np.median(spread), alpha):
         return _by_orthogonal_factors(centred, rows, alpha, spread)
-    scale = 1.0 if alpha else np.sqrt(np.einsum("md,md->d", stacked, stacked))
-    if not alpha:
-        stacked /= scale
-    gram, targets = products(stacked), np.eye(len(stacked), len(rows))
+    scale = None if alpha else np.sqrt(squares)
+    gram, targets = (
+        products(rows, centred, scale=scale),
+        np.eye(len(rows) + len(centred), len(rows)),
+    )
+
+    def combined(weights: Array) -> Array:
+        """From weights (M, K) on the rows to coefficients (d, K)."""
+        total = weights[: len(rows)].T @ rows + weights[len(rows) :].T @ centred
+        return (total if alpha else total / squares).T
+
     lengths = gram.diagonal()
     if 0 < lengths[len(rows) :].max(initial=0) < 1e4 * _WELL_CONDITIONED * lengths.max():
         return _by_orthogonal_factors(centred, rows, alpha, spread)  # far means would hide the rest
     if alpha > _WELL_CONDITIONED * gram.diagonal().max():
         diagonals(gram)[...] += alpha
-        return stacked.T @ cho_solve(
-            (np.linalg.cholesky(gram).T, False), targets, check_finite=False
-        )
+        return combined(cho_solve((np.linalg.cholesky(gram).T, False), targets, check_finite=False))
     space = RowSpace.of(gram, rounding_tolerance(len(gram)) * gram.diagonal().max())
     normal = space.coordinates.T @ space.coordinates
     diagonals(normal)[...] += alpha
@@ -133,7 +144,7 @@ def _in_row_space(centred: Array, rows: Array, alpha: float, spread: Array) -> A
     if singular or space.conditioning < _WELL_CONDITIONED:
         return _by_orthogonal_factors(centred, rows, alpha, spread)
     solution = inverse.T @ (inverse @ space.coordinates[: len(rows)].T)
-    return ((solution.T @ space.to_basis) @ stacked / scale).T
+    return combined(space.to_basis.T @ solution)
 
 
 def _by_orthogonal_factors(root: Array, rows: Array, alpha: float, spread: Array) -> Array:

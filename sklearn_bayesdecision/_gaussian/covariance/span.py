@@ -61,10 +61,16 @@ def _column_blocks(rows: Array) -> list[slice]:
     return row_slices(rows.shape[1], max(CHUNK_VALUES // max(len(rows), 1), len(rows) // 2, 256))
 
 
-def products(rows: Array) -> Array:
-    """``rows @ rows.T`` of long rows (M, c), on all threads."""
-    total = np.zeros((len(rows), len(rows)))
-    run_chunks(lambda at: rows[:, at] @ rows[:, at].T, _column_blocks(rows), total.__iadd__)
+def products(*parts: Array, scale: Array | None = None) -> Array:
+    """``rows @ rows.T`` on all threads, for the long rows (M, c) in ``parts``, over ``scale``."""
+
+    def of_block(at: slice) -> Array:
+        block = parts[0][:, at] if len(parts) == 1 else np.vstack([part[:, at] for part in parts])
+        block = block if scale is None else block / scale[at]
+        return block @ block.T
+
+    total = np.zeros((sum(map(len, parts)),) * 2)
+    run_chunks(of_block, _column_blocks(parts[-1]), total.__iadd__)
     return total
 
 

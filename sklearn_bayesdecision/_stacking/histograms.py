@@ -17,7 +17,7 @@ from .features import Features
 from .growth import Cells, feature_limits, grow
 from .member import JUDGED_ROWS, MOST_COMPONENTS, Labelled, class_covariances
 
-_PARTITIONS = 32
+_PARTITIONS = 24
 _MOST_CUTS = 20
 _MOST_ROWS = 5000  # that grow one partition
 _BATCH_ROWS = 10_000  # in all partitions that grow together

@@ -23,6 +23,7 @@ from .member import (
     class_covariances,
     inverse_cholesky,
     squared_distances,
+    triangular_product,
 )
 from .numbers import ramps
 from .regression import least_squares, logistic
@@ -30,7 +31,7 @@ from .regression import least_squares, logistic
 _JITTER = 1e-3
 _CONSTANT = 3.0  # large, so that the prior leaves the intercept nearly free
 _MOST_RAMPS = 128
-_LINEAR_DEVIATION = 0.05  # of the prior, where the Matern kernel's is 1
+_LINEAR_DEVIATION = 0.1  # of the prior, where the Matern kernel's is 1
 _RAMP_DEVIATION = 0.1
 _PROCESS_PRECISIONS = (0.5, 0.1, 0.02, 0.003)
 _FISHER_PRECISIONS = (1.0, 0.1, 0.01)
@@ -198,7 +199,7 @@ def _train(rows: Labelled, basis: KernelBasis, precisions: tuple[float, ...]) ->
     for piece in pieces:
         part = basis(rows.features.rows(piece)) if piece.start else first
         np.subtract(part, means[:, None], out=design[:, piece])
-        design[:n_points, piece] = whitener @ design[:n_points, piece]
+        design[:n_points, piece] = triangular_product(whitener, design[:n_points, piece])
 
     solve = least_squares if basis.additive is None else logistic
     coef, precision, left_out = solve(design, rows, precisions)

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array
+from .._runtime.chunks import row_slices
 from .features import Features
 
 # Rows whose left-out scores choose the pool's weights.
@@ -107,6 +108,17 @@ def inverse_cholesky(matrix: Array) -> Array:
         lifted = matrix + np.diag(lift * matrix.diagonal().mean() * np.ones_like(matrix[0]))
         factor, failed = factorise(lifted, lower=True)
     raise np.linalg.LinAlgError("A covariance of the features is not finite.")
+
+
+def triangular_product(lower: Array, values: Array) -> Array:
+    """``lower @ values`` in bands of rows, which skips most of the zeros.
+
+    BLAS's own triangular product would hold the interpreter's lock.
+    """
+    out = np.empty((len(lower), values.shape[1]), dtype=values.dtype)
+    for band in row_slices(len(lower), max(len(lower) // 4 + 1, 48)):
+        np.matmul(lower[band, : band.stop], values[: band.stop], out=out[band])
+    return out
 
 
 def squared_distances(points: Array, lengths: Array, values: Array) -> Array:

@@ -18,7 +18,7 @@ from .member import JUDGED_ROWS, Labelled, Projection
 # Rows are rounded to whole numbers within about this radius. Their distances are then exact in
 # float32, so a row's scores do not depend on which rows share its product.
 _RADIUS = 1500
-_TRIAL_ROWS = 384
+_TRIAL_ROWS = 256
 _CORES = (0.01, 0.1)  # as shares of the rows' mean squared distance from their centre
 _MOST_SQUARINGS = 5
 _FLOOR = 0.05  # the prior's weight, where that of the nearest point is 1

@@ -11,9 +11,9 @@ import numpy as np
 
 from .._decision.posterior import log_posterior, posterior
 from .._runtime.arrays import Array
-from .member import JUDGED_ROWS, Labelled, inverse_cholesky
+from .member import JUDGED_ROWS, Labelled, inverse_cholesky, triangular_product
 
-_TRIAL_ROWS = 1280
+_TRIAL_ROWS = 1024
 _MOST_STEPS = 8
 _TOLERANCE = 0.002  # twice the fall in the summed loss that a further step promises
 _LARGEST_MOVE = 8.0  # of a score in one step
@@ -48,7 +48,7 @@ def _left_out(
     That is exact for squared loss (Rad and Maleki, 2020). A row ``pulls`` (K, n) on its scores
     with minus its loss's gradient, and has ``weights`` (n,) in the Gram matrix.
     """
-    white = whitener @ design[:, rows]
+    white = triangular_product(whitener, design[:, rows])
     variances = np.einsum("mn,mn->n", white, white)
     return scores[:, rows] - pulls[:, rows] * variances / (1 - weights[rows] * variances).clip(1e-3)
 

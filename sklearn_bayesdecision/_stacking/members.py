@@ -22,8 +22,10 @@ from .student import train_student
 
 DEFAULT_NAMES = ("histograms", "gaussian_process", "kernel_fisher", "parzen", "student_t")
 
-_CLARITY = (0.25, 0.7)  # the histograms' share of variance explained, at the fewest and most points
-_POINTS = ((128, 288), (96, 384), (2560, 10_000))  # of the process, Fisher and Parzen members
+# The points of the process, Fisher and Parzen members, by how much of the labels' variance the
+# histograms explain. Noisy labels show no fine detail, and perfect histograms leave none to find.
+_CLARITY = (0.25, 0.7, 0.99, 0.999)
+_POINTS = ((128, 288, 288, 96), (96, 384, 384, 96), (2560, 10_000, 10_000, 2560))
 _SCALE_POWERS = (0.3, 0.5)  # of a column's gain, among 20 columns and among 200
 _CURVATURE_ROWS = 50_000  # of a long table, which the kernel members' Hessians are taken from
 _THREADED_ROWS = 400  # with fewer, threads only wait for each other
@@ -97,9 +99,8 @@ class DefaultMembers:
         relevant = Projection.compressing(features.tempered, scales, rng)
         is_wide = len(scales) > MOST_COMPONENTS
         even = relevant if is_wide else Projection.scaling(np.ones(len(scales)))
-        # The noisier the labels, the less detail can be learned, and the fewer points it takes.
         noise = rows.unexplained(posterior(histograms.left_out + np.log(rows.shares)[:, None]))
-        clarity = 1 if is_wide else 1 - noise
+        clarity = max(1 - noise, _CLARITY[1] * is_wide)  # wide tables blind histograms first
         process, fisher, parzen = (int(np.interp(clarity, _CLARITY, own)) for own in _POINTS)
         jobs: list[Callable[[], Trained]] = [
             partial(train_process, rows, scales, relevant, len(encoder.scaler.varying), process),

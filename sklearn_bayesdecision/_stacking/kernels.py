@@ -63,6 +63,7 @@ class KernelBasis:
     projection: Projection
     points: Array  # (m, c) float32
     additive: AdditiveBasis | None
+    constant: float = _CONSTANT
 
     @lazy
     def _lengths(self) -> Array:
@@ -86,7 +87,7 @@ class KernelBasis:
         """The design (M, n): the kernels, the additive terms and a constant."""
         values = features.linear if self.additive is None else features.tempered
         additive = [] if self.additive is None else self.additive(values)
-        constant = np.full_like(values[:1], _CONSTANT)
+        constant = np.full_like(values[:1], self.constant)
         return np.concatenate([self.kernels(self.projection(values)), *additive, constant])
 
 
@@ -208,7 +209,7 @@ def _train(rows: Labelled, basis: KernelBasis, precisions: tuple[float, ...]) ->
         sharpness = 4 / np.sqrt(0.02 + rows.unexplained(left_out + rows.shares[:, None]))
     coef = coef.astype(np.float64)
     coef[:, :n_points] = coef[:, :n_points] @ whitener
-    coef[:, -1] -= coef @ means / _CONSTANT
+    coef[:, -1] -= coef @ means / basis.constant
     prior = block_diag(prior, np.eye(len(design) - n_points - 1), 1e-3)
     member = KernelMember(basis, coef, sharpness)
     return TrainedKernels(member, sharpness * left_out, precision * prior)

@@ -105,7 +105,7 @@ class DefaultMembers:
         jobs: list[Callable[[], Trained]] = [
             partial(train_process, rows, scales, relevant, len(encoder.scaler.varying), process),
             partial(train_fisher, rows, fisher),
-            partial(train_parzen, rows, even, parzen),
+            partial(train_parzen, rows, even, relevant, parzen),
             partial(train_student, rows, even),
         ]
         if len(rows.codes) < _THREADED_ROWS:

@@ -1,4 +1,4 @@
-"""The Parzen member: a Student-t kernel on each row, over features scaled by their relevance.
+"""The Parzen member: a Student-t kernel on each row.
 
 It differs from ``KernelDensityBayes`` where a pool needs it to. Its kernel has heavy tails, so it
 reaches farther where rows are sparse, and needs no exponential. Its odds are bounded.
@@ -21,6 +21,7 @@ _RADIUS = 1500
 _TRIAL_ROWS = 256
 _CORES = (0.01, 0.1)  # as shares of the rows' mean squared distance from their centre
 _MOST_SQUARINGS = 5
+_CLEARLY_BETTER = 0.8
 _FLOOR = 0.05  # the prior's weight, where that of the nearest point is 1
 
 
@@ -100,32 +101,47 @@ class TrainedParzen:
         return self.member
 
 
-def train_parzen(rows: Labelled, projection: Projection, most_points: int) -> TrainedParzen:
-    kept = rows.head(max(most_points, JUDGED_ROWS, len(rows.shares)))
+def train_parzen(
+    rows: Labelled, even: Projection, relevant: Projection, most_points: int
+) -> TrainedParzen:
+    """The ``even`` features differ more from the other members', so the pool gains more by them.
+
+    The ``relevant`` ones are taken only if clearly better, as they are where many are noise.
+    """
+    kept, trial = rows.head(max(most_points, JUDGED_ROWS, len(rows.shares))), rows.head(_TRIAL_ROWS)
+    order = kept.codes.argsort(kind="stable")
+    loss, member = _tuned(kept, trial, order, even)
+    if relevant is not even:
+        other_loss, other = _tuned(kept, trial, order, relevant)
+        member = other if other_loss < _CLEARLY_BETTER * loss else member
+    judged = rows.features.rows(slice(JUDGED_ROWS))
+    return TrainedParzen(member, member.scores(judged, order.argsort()))
+
+
+def _tuned(
+    kept: Labelled, trial: Labelled, order: Array, projection: Projection
+) -> tuple[float, ParzenMember]:
+    """The least leave-one-out log loss of the ``trial`` rows, and the kernel that has it."""
     radius = np.sqrt(np.square(projection(kept.features.tempered)).sum(axis=0).max()) + 1e-6
     projection = replace(projection, matrix=projection.matrix * (_RADIUS / float(radius)))
-    values, order = np.rint(projection(kept.features.tempered)), kept.codes.argsort(kind="stable")
-    positions, sizes = order.argsort(), np.bincount(kept.codes)
-    points = (
-        values[:, order].astype(np.int16),
-        kept.weights[order].astype(np.float32),
-        sizes,
-        rows.shares,
-    )
-    spread = float(values.var(axis=1).sum())
-
-    trial = rows.head(_TRIAL_ROWS)
-    index, fits = np.arange(len(trial.codes)), np.zeros((len(_CORES), _MOST_SQUARINGS))
+    values, positions = np.rint(projection(kept.features.tempered)), order.argsort()
+    points, weights = values[:, order].astype(np.int16), kept.weights[order].astype(np.float32)
+    sizes, spread = np.bincount(kept.codes), float(values.var(axis=1).sum())
     candidates = [
-        ParzenMember(projection, *points, int(core * spread) + 1, 0, _FLOOR) for core in _CORES
+        ParzenMember(
+            projection, points, weights, sizes, kept.shares, int(core * spread) + 1, 0, _FLOOR
+        )
+        for core in _CORES
     ]
-    for candidate, fit in zip(candidates, fits):
-        for piece in row_slices(len(index), max(CHUNK_VALUES // len(order), 32)):
+    losses = np.full(
+        (len(_CORES), _MOST_SQUARINGS), -np.log(kept.shares)[trial.codes] @ trial.weights
+    )
+    for candidate, loss in zip(candidates, losses):
+        for piece in row_slices(len(trial.codes), max(CHUNK_VALUES // len(order), 32)):
             kernels = candidate.closeness(values[:, piece], positions[piece])
             own = trial.codes[piece], np.arange(len(kernels))
             for done in range(_MOST_SQUARINGS):
                 _square(kernels, done)
-                fit[done] += candidate.log_ratios(kernels)[own] @ trial.weights[piece]
-    best, squarings = divmod(int(fits.argmax()), _MOST_SQUARINGS)
-    member = replace(candidates[best], squarings=squarings + 1)
-    return TrainedParzen(member, member.scores(rows.features.rows(slice(JUDGED_ROWS)), positions))
+                loss[done] -= candidate.log_ratios(kernels)[own] @ trial.weights[piece]
+    best, squarings = divmod(int(losses.argmin()), _MOST_SQUARINGS)
+    return losses.min(), replace(candidates[best], squarings=squarings + 1)

@@ -70,7 +70,7 @@ def test_student_classes_are_scipys_and_leave_rows_out_as_refits_do():
 
 def test_the_parzen_member_is_a_plain_sum_over_the_other_rows():
     rows = labelled(3)
-    trained = parzen.train_parzen(rows, IDENTITY, 1000)
+    trained = parzen.train_parzen(rows, IDENTITY, IDENTITY, 1000)
     member, X = (
         trained.member,
         np.rint(trained.member.projection(rows.features.linear)).T.astype(float),

@@ -24,7 +24,7 @@ from .sparse import SparseLookup, is_plain_sparse
 Block: TypeAlias = tuple[Array, Finder, Array]
 
 # With more classes and values than these, a sparse product beats taking rows and adding them.
-_FEW_CLASSES = 10
+_FEW_CLASSES = 6
 _MANY_VALUES = 2**15
 _FAST_WIDTHS = 1, 2, 4  # numpy takes rows of these lengths the fastest
 _LONG_AXIS = 64

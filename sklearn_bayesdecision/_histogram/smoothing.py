@@ -18,8 +18,10 @@ from .layout import rarest_size
 from .sketch import Cells
 from .statistics import HistogramStatistics
 
-# A bin's own count outweighs its neighbours' once a class can expect this many rows in it.
-_OWN_ROWS = 32
+# A bin's own count outweighs its neighbours' once a class can expect this many rows in it: the
+# fewest if the neighbours predict the counts badly, the most if they miss only by chance.
+_BORROWED_ROWS = 0.5, 32
+_CHANCE_MISFIT = 1.5  # for each bin, in Pearson's statistic
 # The kernel's width in class deviations, times rows ** -0.2 as in Silverman's rule.
 _BANDWIDTH = 1.3
 # Rows of no class in particular that are added to each neighbourhood, and to each category.
@@ -109,9 +111,12 @@ def _borrowing_log_densities(counts: Array, bins: Bins, evidence: Array) -> Arra
         positions = Cells(*bounds, as_if_all.sum(axis=0)[None]).positions()[0]
         kernel = _kernel(positions, ratio(as_if_all, pooled.sum(axis=1)[:, None]), narrowing)
         near = (as_if_all.swapaxes(0, 1) @ kernel).swapaxes(0, 1) + _NEUTRAL_ROWS
-        near *= _OWN_ROWS / ((pooled[:, None] @ kernel)[:, 0] + _NEUTRAL_ROWS)
-        near += counts[:, features]
-        near /= shares * pooled + _OWN_ROWS
+        near /= (pooled[:, None] @ kernel)[:, 0] + _NEUTRAL_ROWS
+        own, expected = counts[:, features], shares * pooled
+        borrowed = _rows_to_borrow(own, expected * near)
+        near *= borrowed
+        near += own
+        near /= expected + borrowed
         near *= np.where(pooled > 0, pooled, 0.5) * in_use[0, features]
         near /= near.sum(axis=2, keepdims=True)
         table[:, features, :-1] = _per_width(np.log(near), bounds[1] - bounds[0])
@@ -119,6 +124,17 @@ def _borrowing_log_densities(counts: Array, bins: Bins, evidence: Array) -> Arra
     block = CHUNK_VALUES // (bins.longest * max(bins.longest, len(counts)))
     map_chunks(smooth, row_slices(counts.shape[1], block))
     return table
+
+
+def _rows_to_borrow(counts: Array, predicted: Array) -> Array:
+    """How many rows (K, d, 1) the neighbours are worth: fewer if they mispredict ``counts``.
+
+    This is the moment estimate of a gamma prior's strength, from the part of Pearson's statistic
+    that is beyond chance. It spares a narrow class, or a sharp edge, from being blurred.
+    """
+    misfit = (np.square(counts - predicted) / (predicted + 1)).sum(axis=2, keepdims=True)
+    excess = misfit - _CHANCE_MISFIT * np.count_nonzero(predicted, axis=2, keepdims=True)
+    return np.clip(counts.sum(axis=2, keepdims=True) / np.maximum(excess, 1e-9), *_BORROWED_ROWS)
 
 
 def _kernel(positions: Array, probabilities: Array, narrowing: float) -> Array:

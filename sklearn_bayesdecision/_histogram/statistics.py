@@ -25,6 +25,12 @@ _FILLED = 0.25
 _FEWEST_IDS = 20
 
 
+def fills_combinations(n_values: Array, n_rows: Array) -> bool:
+    """Whether the features (d,) have so few values that the classes' rows (K,) must repeat."""
+    log_combinations = np.log(np.maximum(n_values, 1.0)).sum() - 1e-9
+    return bool(n_values.max() <= FEW_VALUES and log_combinations <= np.log(n_rows.sum() / _FILLED))
+
+
 @record("histogram statistics")
 @dataclass(frozen=True, eq=False)
 class HistogramStatistics:
@@ -82,8 +88,7 @@ class HistogramStatistics:
         n_values: list[float] = [len(known) for known in self.categories if known is not None]
         if len(self.numeric):
             n_values += self.sketch.n_values().max(axis=0).tolist() if self.sketch else [np.inf]
-        is_filled = _FILLED * np.maximum(n_values, 1.0).prod() <= distinct.sum()
-        return frequencies if is_filled and max(n_values) <= FEW_VALUES else distinct
+        return frequencies if fills_combinations(np.array(n_values), distinct) else distinct
 
     def histograms(self, request: BinRequest) -> Histograms | None:
         """The numeric features' histograms in the bins of a model; None if there are none."""

@@ -14,7 +14,7 @@ from .layout import BinRequest, bulk_of, equal_bins, lay_out, may_have_outliers,
 from .sample import RowSample, sample_rows
 from .sampled_cells import sampled_cells
 from .sketch import Sketch, balancing, bins_around, cells_for
-from .statistics import FEW_VALUES, HistogramStatistics
+from .statistics import FEW_VALUES, HistogramStatistics, fills_combinations
 
 # A batch is counted in the cells of the earlier rows if both are large, the stream has not
 # outgrown a sample that laid the cells out, and no quantile has moved by much.
@@ -141,8 +141,9 @@ def _shared_sketch(
     mass = sketch.cells(balancing(batch.weight)).mass[0]
     crowded = mass.max(axis=1) > mass.sum(axis=1) * (_MOST_CROWDING / n_cells)
     # A feature with few values must have them exactly, to tell whether rows repeat by chance.
-    few_values = np.count_nonzero(mass, axis=1) <= min(FEW_VALUES, n_cells // 3)
-    others = np.flatnonzero(crowded | few_values)
+    n_filled = np.count_nonzero(mass, axis=1)
+    few_values = n_filled <= min(FEW_VALUES, n_cells // 3)
+    others = np.flatnonzero(crowded | few_values | fills_combinations(n_filled, batch.evidence))
     if not len(others):
         return sketch
     sampled = _sampled_sketch(rows, batch, numeric[others], bounds[..., others], sample)

@@ -46,6 +46,25 @@ def test_a_rare_class_is_found_on_skewed_columns():
     assert recall_score(y[10_000:], model.predict(X[10_000:])) > 0.85
 
 
+@pytest.mark.parametrize("spread", [0.0, 0.01, 0.1])
+def test_smoothing_spares_a_rare_class_that_is_narrow(spread):
+    def data(seed):
+        X, y = shifted([4950, 50], 3, 0, seed)
+        X[y == 1] = 1 + spread * X[y == 1]
+        return X, y
+
+    X, y = data(1)
+    assert recall_score(y, HistogramNaiveBayes().fit(*data(0)).predict(X)) > 0.75
+
+
+@pytest.mark.parametrize("n_values", [8, 14, 30])
+def test_a_count_whose_values_each_have_one_class(n_values):
+    X = np.random.default_rng(0).integers(0, n_values, (20_000, 1))
+    model = HistogramNaiveBayes().fit(X, X[:, 0] % 2)
+    assert (model.n_bins_ == n_values).all()
+    assert log_loss(X[:, 0] % 2, model.predict_proba(X)) < 0.01
+
+
 @pytest.mark.parametrize("warp", [np.exp, lambda x: -np.exp(-2 * x), lambda x: np.sinh(x - 4)])
 def test_a_skewed_column(warp):
     (X, y), (X_test, y_test) = shifted([2000] * 5, 1, 2), shifted([2000] * 5, 1, 2, seed=1)

@@ -235,7 +235,7 @@ def test_a_saved_model_is_not_estimated_again(model, monkeypatch):
     X, y = blobs()
     model = clone(model).partial_fit(X[:99], y[:99]).partial_fit(X[99:], y[99:])
     saved, expected, counts = pickle.dumps(model), model.predict_proba(X), model.histograms_
-    for constant in ("layout._BINS_PER_CUBE_ROOT", "layout._LEAST_REACH", "smoothing._OWN_ROWS"):
+    for constant in ("layout._BINS_PER_CUBE_ROOT", "layout._LEAST_REACH", "smoothing._BANDWIDTH"):
         monkeypatch.setattr(f"sklearn_bayesdecision._histogram.{constant}", 0.5)
     assert_array_equal(pickle.loads(saved).predict_proba(X), expected)
     assert_array_equal(pickle.loads(saved).histograms_, counts)

@@ -39,7 +39,7 @@ def fit_weights(
     # A few pixels without an error do not make a class certain. This is Laplace's rule of
     # succession, made to fade faster: many pixels hold enough real errors to calibrate by.
     n_trials = len(codes) / _PIXELS_PER_TRIAL
-    fit = partial(_minimise, priors, ridges, 1 / (2 + n_trials + (n_trials / 5) ** 2))
+    fit = partial(_minimise, priors, ridges, 1 / (2 + n_trials + (n_trials / 12) ** 3))
     terms, all_codes = np.concatenate(list(versions), axis=2), np.tile(codes, len(versions))
     weights, bias = fit(terms, all_codes, default.ravel(), least.ravel())
     if len(versions) > 1:

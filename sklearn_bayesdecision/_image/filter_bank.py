@@ -58,12 +58,14 @@ class FilterBank:
     def names(self) -> list[str]:
         """The features, in the order in which they are computed."""
         axes, detailed = "zyx"[-len(self.spacing) :], range(self.n_detailed)
-        invariants = ["gradient", "laplacian", "anisotropy", "skew"][: len(axes) + 1]
+        shapes = ["gradient", "laplacian", "anisotropy"]
+        if len(axes) == 3:
+            shapes += ["skew", *(f"curvature_{axis}" for axis in axes)]
         differences = [*axes, *(a + a for a in axes), *map("".join, combinations(axes, 2))]
         smoothed = ["value", *(f"gaussian_{sigma:g}" for sigma in self.sigmas)]
         named = [
             *((band, name) for name in smoothed for band in range(self.n_bands)),
-            *((b, f"{name}_{s:g}") for s in self.sigmas for b in detailed for name in invariants),
+            *((b, f"{name}_{s:g}") for s in self.sigmas for b in detailed for name in shapes),
             *((band, f"texture_{name}") for band in detailed for name in differences),
         ]
         return [name if self.n_bands == 1 else f"band{band}_{name}" for band, name in named]
@@ -89,7 +91,7 @@ class FilterBank:
             planes = smooth(pixels, kernels, bordered)
             target[...] = planes[:, *[slice(1, -1)] * len(own)]
             for plane in planes[: self.n_detailed]:
-                for flat in _invariants(*_differences(plane, [sigma / s for s in self.spacing])):
+                for flat in _shapes(*_differences(plane, [sigma / s for s in self.spacing])):
                     next(targets)[...] = _inner(flat, plane)
 
         radii = [len(kernel) // 2 for kernel in self.texture_kernels]
@@ -136,12 +138,11 @@ def _inner(flat: Array, plane: Array) -> Array:
     return as_strided(flat, [length - 2 for length in plane.shape], plane.strides)
 
 
-def _invariants(
-    gradient: list[Array], diagonal: list[Array], mixed: list[Array]
-) -> Iterator[Array]:
-    """What no rotation changes: the gradient's length, and the Hessian's eigenvalues in effect.
+def _shapes(gradient: list[Array], diagonal: list[Array], mixed: list[Array]) -> Iterator[Array]:
+    """The gradient's length, and the sum, spread and skew of the Hessian's eigenvalues.
 
-    Their sum, spread and skew say as much as the eigenvalues, and need no trigonometry.
+    Those say as much as the eigenvalues, and need no trigonometry. A volume also gets the Hessian's
+    diagonal, as microscopes and scanners blur one axis more than the others.
     """
     yield np.sqrt(_sum_of_squares(gradient))
     laplacian = sum(diagonal[1:], diagonal[0])
@@ -155,6 +156,7 @@ def _invariants(
     yield np.sqrt(spread)
     determinant = a * (b * c - bc * bc) + ab * (2 * ac * bc - c * ab) - b * ac * ac
     yield determinant / (spread + np.finfo(spread.dtype).tiny)
+    yield from diagonal
 
 
 def _sum_of_squares(terms: list[Array]) -> Array:

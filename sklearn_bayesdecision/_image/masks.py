@@ -71,10 +71,9 @@ def refuse_blended(mask: Array, unlabeled: Any) -> None:
         np.bincount(codes, found.sum(axis=0))
         for found in (neighbours == neighbours, neighbours == centres)
     )
-    has_neighbours = n_known >= 2 * sizes
-    speckles = has_neighbours & (n_same < 0.45 * n_known)
+    speckles = (n_known >= sizes) & (n_same < 0.45 * n_known)
     between = (neighbours < centres).any(axis=0) & (neighbours > centres).any(axis=0)
-    ramps = has_neighbours & (n_same < 0.7 * n_known) & (np.bincount(codes, between) > 0.8 * sizes)
+    ramps = (n_same < 0.7 * n_known) & (np.bincount(codes, between) > 0.8 * sizes)
     is_numbering = labels[-1] - labels[0] < 2 * len(labels)
     for suspects, least in ((speckles, 8), (ramps & ~is_numbering, 2)):
         if suspects.sum() >= least and sizes[suspects].sum() < labelled.size / 2:

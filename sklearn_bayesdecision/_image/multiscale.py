@@ -37,10 +37,10 @@ class MultiscaleFeatures(TransformerMixin, Estimator, auto_wrap_output_keys=None
 
     For each band the features are its ``value``; at each sigma its ``gaussian`` mean, the length
     of its ``gradient``, and its Hessian's ``laplacian`` (the sum of the eigenvalues),
-    ``anisotropy`` (their spread) and, in a volume, ``skew``; and its ``texture``, the local mean
-    size of each first and second difference between pixels. Derivatives are multiplied by sigma
-    for each order, so that all the features are in the image's units. It learns nothing, and
-    works without ``fit``.
+    ``anisotropy`` (their spread) and, in a volume, ``skew`` and the ``curvature`` along each axis;
+    and its ``texture``, the local mean size of each first and second difference between pixels.
+    Derivatives are multiplied by sigma for each order, so that all the features are in the image's
+    units. It learns nothing, and works without ``fit``.
 
     Parameters
     ----------

@@ -13,7 +13,7 @@ _N_HIDDEN = 32
 _N_STEPS, _BATCH = 300, 256
 _LEARNING_RATE, _WEIGHT_DECAY = 0.02, 1e-4
 # Added to the standardised features, so that no class hangs on a small difference in one.
-_NOISE = 0.2
+_NOISE = 0.3
 # The share of labels that are taken to be wrong: a row that the network finds absurd pulls little.
 _LABEL_NOISE = 0.02
 _CHUNK = 1024

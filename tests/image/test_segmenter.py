@@ -346,3 +346,34 @@ def test_bad_input_leaves_the_fit_as_it_was(options, image, mask, cause):
     with pytest.raises(ValueError, match=cause):
         segmenter.set_params(**options).fit(image, mask)
     assert segmenter.estimator_ is before
+
+
+@pytest.mark.parametrize("k", [2, 4])
+@pytest.mark.parametrize("offset", [0, 30, 3000])
+def test_labels_from_float32_are_those_from_float64(k, offset):
+    """Classes that hardly differ leave many blocks within float32's rounding of a tie."""
+    rng = np.random.default_rng(0)
+    blocks = np.tile(rng.normal(size=(300, 16)), (k, 1)) + rng.normal(0, 1e-6, (300 * k, 16))
+    model = bd.GaussianBayes().fit(blocks, np.repeat(np.arange(k), 300))
+    image = rng.normal(size=(60, 60)) + offset * np.eye(60)
+    labels = bd.BlockSegmenter.from_fitted(model, patch_size=4, smoothing=0).predict(image)
+    assert_array_equal(
+        labels[2:-1, 2:-1].ravel(), model.predict(bd.PatchExtractor(4).transform(image))
+    )
+
+
+def test_the_context_is_learned_only_for_auto():
+    image, truth = scene()
+    learned, fixed = (bd.BlockSegmenter(smoothing=s).fit(image, truth) for s in ("auto", 6))
+    expected = fixed.predict_proba(image)
+    assert abs(learned.predict_proba(image) - expected).max() > 0.1
+    assert_array_equal(learned.set_params(smoothing=6).predict_proba(image), expected)
+    assert_array_equal(fixed.set_params(smoothing="auto").predict_proba(image), expected)
+
+
+def test_a_sharper_image_is_not_all_given_to_the_rougher_class():
+    rng, truth = np.random.default_rng(0), scene((90, 90))[1]
+    soft, noise = gaussian_filter(rng.normal(size=truth.shape), 1), rng.normal(size=truth.shape)
+    image = truth + soft + 0.05 * (1 + truth / 4) * noise
+    segmenter = bd.BlockSegmenter().fit(image, truth)
+    assert segmenter.score(image + 0.05 * noise, truth) > 0.9

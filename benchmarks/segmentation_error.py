@@ -1,4 +1,4 @@
-"""Errors of the default smoothing: on mosaics, on thin stripes, and on the course images."""
+"""The segmenters' errors on mosaics, on thin objects, and on the course images."""
 
 import os
 from pathlib import Path
@@ -6,15 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from scipy.io import loadmat
-from skimage.feature import multiscale_basic_features
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 
-from sklearn_bayesdecision import BlockSegmenter, GaussianMixtureBayes, ZigZagDCT
+from sklearn_bayesdecision import BayesSegmenter, BlockSegmenter, GaussianMixtureBayes, ZigZagDCT
 
 from .data import mosaic, textures, tiled
-
-UNLABELED = 255
+from .forest import UNLABELED, fitted_forest, smoothed, strokes
 
 
 def _scribbled(seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -24,27 +21,67 @@ def _scribbled(seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def mosaics(quick: bool) -> list[list[str]]:
-    errors = []
+    errors, sigmas = [], (0, 4, 8, 16)
     for seed in range(1 if quick else 8):
         train, scribbles = _scribbled(seed)
         image, truth = mosaic([photo[:, 256:] for photo in textures()], (512, 256), 9, 100 + seed)
-        ours = BlockSegmenter(unlabeled=UNLABELED).fit(train, scribbles)
-        known = scribbles != UNLABELED
-        forest = RandomForestClassifier(10 if quick else 100, n_jobs=-1, random_state=0)
-        forest.fit(multiscale_basic_features(train)[known], scribbles[known])
-        features = multiscale_basic_features(image).reshape(image.size, -1)
-        scores = [forest.score(features, truth.ravel()), ours.score(image, truth)]
-        errors.append(1 - np.array([*scores, ours.set_params(smoothing=0).score(image, truth)]))
+        proba = fitted_forest([train], [scribbles], n_trees=5 if quick else 50)(image)
+        forest = [np.mean(smoothed(proba, sigma).argmax(axis=2) != truth) for sigma in sigmas]
+        bayes, block = (
+            kind(unlabeled=UNLABELED).fit(train, scribbles)
+            for kind in (BayesSegmenter, BlockSegmenter)
+        )
+        scores = [bayes.score(image, truth), block.score(image, truth)]
+        scores += [block.set_params(smoothing=s).score(image, truth) for s in (6, 0)]
+        errors.append([*forest, *(1 - np.array(scores))])
     names = [
-        "multiscale_basic_features + random forest",
-        "BlockSegmenter()",
-        "BlockSegmenter(smoothing=0)",
+        "Forest",
+        *(f"Forest, probabilities smoothed at sigma {sigma}" for sigma in sigmas[1:]),
+        "BayesSegmenter()",
+        *(f"BlockSegmenter({option})" for option in ("", "smoothing=6", "smoothing=0")),
     ]
-    means = np.mean(errors, axis=0)
-    return [
-        ["Method", "Mean error", "Ratio"],
-        *([name, f"{e:.4f}", f"{e / means[0]:.2f}"] for name, e in zip(names, means)),
-    ]
+    rows, reference = (
+        [["Method", "Mean error", "Least", "Most", "Ratio"]],
+        np.mean(errors, axis=0)[0],
+    )
+    for name, own in zip(names, np.transpose(errors)):
+        figures = (f"{e:.4f}" for e in (own.mean(), own.min(), own.max()))
+        rows.append([name, *figures, f"{own.mean() / reference:.2f}"])
+    return rows
+
+
+def _lines(seed: int, side: int) -> tuple[np.ndarray, np.ndarray]:
+    rng, (rows, columns) = np.random.default_rng(seed), np.indices((side, side))
+    truth = np.zeros((side, side), np.uint8)
+    for angle, (r, c) in zip(rng.uniform(0, np.pi, 4), rng.uniform(0.15, 0.85, (4, 2)) * side):
+        truth |= abs((rows - r) * np.cos(angle) + (columns - c) * np.sin(angle)) < 1.5
+    return rng.normal(2.0 * truth), truth
+
+
+def faint_lines(quick: bool) -> list[list[str]]:
+    """Lines 3 pixels wide at random angles, brighter than the background by twice the noise."""
+    figures, side = [], 128 if quick else 384
+    for seed in range(1 if quick else 5):
+        (train, labels), (image, truth) = _lines(seed, side), _lines(100 + seed, side)
+        mask = strokes(labels)
+        maps = [fitted_forest([train], [mask])(image).argmax(axis=2)]
+        maps += [
+            kind(unlabeled=UNLABELED).fit(train, mask).predict(image)
+            for kind in (BayesSegmenter, BlockSegmenter)
+        ]
+        figures.append([(found[truth == 1].mean(), truth[found == 1].mean()) for found in maps])
+    rows = [["Method", "Found", "Least", "Most", "Precision"]]
+    for name, own in zip(
+        ["Forest", "BayesSegmenter()", "BlockSegmenter()"], np.swapaxes(figures, 0, 1)
+    ):
+        found, precision = own.T
+        rows.append(
+            [
+                name,
+                *(f"{x:.1%}" for x in (found.mean(), *np.sort(found)[[0, -1]], precision.mean())),
+            ]
+        )
+    return rows
 
 
 def thin_objects(quick: bool) -> list[list[str]]:
@@ -54,7 +91,7 @@ def thin_objects(quick: bool) -> list[list[str]]:
         [p[:, :256] for p in photos], [np.full((512, 256), k) for k in range(3)]
     )
     rows = [["Stripe width", *map(str, widths)]]
-    for smoothing in (0, 2, "auto"):
+    for smoothing in (0, 2, 6, "auto"):
         found = []
         for width in widths:
             stripes, shares = (

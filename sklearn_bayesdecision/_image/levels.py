@@ -161,9 +161,7 @@ def _is_far(own: Array, trained: Array) -> Array:
     slack = 0.1 * span
     outside = np.mean((own < trained[0] - slack) | (own > trained[100] + slack), axis=0)
     low, middle, high = (own - trained)[[1, 50, 99]] * np.sign(own[50] - trained[50])
-    is_shifted = (
-        (np.minimum(low, middle) > 0.15 * span) & (high > slack / 2) & (own_span > span / 2)
-    )
+    is_shifted = (np.minimum(low, middle) > 0.15 * span) & (high > slack) & (own_span > span / 2)
     # A gain moves the dark end little, but scales all the levels alike.
     gains = np.log(
         np.maximum(own[[10, 50, 99]], 1e-300) / np.maximum(trained[[10, 50, 99]], 1e-300)

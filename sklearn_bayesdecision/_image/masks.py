@@ -75,7 +75,7 @@ def refuse_blended(mask: Array, unlabeled: Any) -> None:
     between = (neighbours < centres).any(axis=0) & (neighbours > centres).any(axis=0)
     ramps = (n_same < 0.7 * n_known) & (np.bincount(codes, between) > 0.8 * sizes)
     is_numbering = labels[-1] - labels[0] < 2 * len(labels)
-    for suspects, least in ((speckles, 8), (ramps & ~is_numbering, 2)):
+    for suspects, least in [(speckles, 20)] if is_numbering else [(speckles, 5), (ramps, 2)]:
         if suspects.sum() >= least and sizes[suspects].sum() < labelled.size / 2:
             raise ValueError(
                 f"A mask has {suspects.sum()} or more labels that lie only in specks or along "

@@ -18,6 +18,7 @@ from .multiscale import MIRROR_DEPTH
 from .nodata import has_data
 from .row_scores import OneAtATime, RowScorer, wanted_priors
 from .sampling import LabelledPixels, rows_at
+from .strays import find_strays
 from .tiles import Source, TileReader
 
 # Components that get derivatives and texture. Past _MANY_BANDS, the spectrum says nearly all, and
@@ -101,6 +102,8 @@ def train(
         features = replace(features, texture_floors=(_TEXTURE_FLOOR * means + 1e-4)[:, None])
         features.with_log_textures(rows.T)
     rows, unlabelled = np.split(rows, [len(pixels.codes)])
+    kept = ~find_strays(rows[:, features.groups.denoised], pixels)
+    rows, pixels = rows[kept], pixels.where(kept)
 
     folds = assign_folds(pixels)
     subsets = [np.flatnonzero(folds != fold) for fold in range(N_FOLDS)]

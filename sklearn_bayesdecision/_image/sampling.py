@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -34,6 +34,11 @@ class LabelledPixels(NamedTuple):
     classes: Array  # (K,)
     codes: Array  # (n,)
     totals: Array  # (K,) the pixels of each class that these were drawn from
+
+    def where(self, kept: Array) -> Self:
+        """Only some of the pixels, among which every class must remain."""
+        own = {name: getattr(self, name)[kept] for name in ("positions", "labels", "codes")}
+        return self._replace(**own)
 
 
 @dataclass(frozen=True)

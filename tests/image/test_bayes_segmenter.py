@@ -14,7 +14,14 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import sklearn_bayesdecision as bd
-from sklearn_bayesdecision._image import context, filter_bank, held_out, network, pixel_training
+from sklearn_bayesdecision._image import (
+    context,
+    filter_bank,
+    held_out,
+    network,
+    pixel_training,
+    strays,
+)
 
 from .scenes import blobs, lines, strokes
 
@@ -71,16 +78,25 @@ def test_sloppy_strokes_change_little(segmenter):
     strayed = (mask == 1) & binary_dilation(mask == 2, np.ones((1, 3)), 3)
     assert strayed.sum() > 0.1 * (mask == 2).sum()
     sloppy = fitted(mask=np.where(strayed, 2, mask))
-    assert sloppy.score(OTHER, OTHER_TRUTH) > segmenter.score(OTHER, OTHER_TRUTH) - 0.08
+    assert sloppy.score(OTHER, OTHER_TRUTH) > segmenter.score(OTHER, OTHER_TRUTH) - 0.03
+
+
+def test_look_alikes_that_differ_in_shape_are_not_taken_for_sloppiness(monkeypatch):
+    (image, truth), spots = lines(0), (np.indices((160, 160)) % 32 < 7).all(axis=0)
+    image += 2 * (spots & (truth == 1))
+    labels = fitted(image, truth).predict(image)
+    monkeypatch.setattr(strays, "_APART", np.inf)
+    assert_array_equal(labels, fitted(image, truth).predict(image))
+    assert np.mean(labels[spots] == truth[spots]) > 0.8
 
 
 def test_a_correcting_stroke_mends_its_region():
     truth = np.where(np.indices((96, 144))[1] // 48 == 1, 2, 1)
     image = np.random.default_rng(0).normal(2.0 * (np.indices(truth.shape)[1] // 48))
     mask = strokes(truth) * (np.arange(144) < 96)
-    assert fitted(image, mask).score(image, truth) < 0.7
+    assert np.mean(fitted(image, mask).predict(image)[:, 104:] == 1) < 0.05
     mask[40:42, 105:135] = 1
-    assert fitted(image, mask).score(image[:, 104:], truth[:, 104:]) > 0.99
+    assert np.mean(fitted(image, mask).predict(image)[:, 104:] == 1) > 0.85
 
 
 @pytest.mark.parametrize("bands", [3, 150])

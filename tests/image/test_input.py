@@ -136,7 +136,7 @@ def test_brightness_and_gain_are_noticed_or_normalized(kind):
         )
     with warnings.catch_warnings(action="error"):
         for k in (1, 2):
-            plain.predict(image[TRUTH == k][:900].reshape(30, 30))
+            plain.predict(image[k == TRUTH][:900].reshape(30, 30))
     with pytest.raises(ValueError, match="fit again"):
         plain.set_params(normalize="image").predict(image)
 

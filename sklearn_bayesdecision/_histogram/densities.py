@@ -136,8 +136,7 @@ def _sum_of_terms(X: Array, columns: Array, finder: Finder, table: Array) -> Arr
         slots = finder.slots(read_tile(X, slice(None), columns))
         return table.take(slots, axis=0, mode="clip").sum(axis=0).T
     slots = finder.slots(read_tile(X, slice(None), columns, any_order=working_order(X) == "C"))
-    starts = np.arange(0, size + 1, len(columns), dtype=np.int32)
-    entries = np.ones(size), slots.T.astype(np.int32, order="C").ravel(), starts
+    entries = np.ones(size), slots.T.ravel(), np.arange(0, size + 1, len(columns))
     return (csr_array(entries, shape=(len(X), len(table))) @ table).T
 
 

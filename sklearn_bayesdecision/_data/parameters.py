@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.arrays import Array
-from .tables import columns_of, is_dask, is_frame
+from .tables import columns_of, is_dask, is_frame, numpy_ready
 
 
 def option(name: str, value: Any, options: Collection[str]) -> str:
@@ -57,7 +57,7 @@ def _listed(words: Collection[str]) -> str:
 def floats(name: str, value: Any) -> Array:
     """A new array of finite floats."""
     try:
-        values = np.array(value, dtype=np.float64)
+        values = np.array(numpy_ready(value), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of numbers; got {value!r}.") from error
     if not np.isfinite(values).all():

@@ -47,7 +47,8 @@ def columns_of(X: Any) -> list[Any]:
 
 def numpy_ready(column: Any) -> Any:
     """The column itself, unless it holds polars' 128-bit integers, which numpy cannot."""
-    if not hasattr(column, "null_count") or not str(column.dtype).endswith("Int128"):
+    is_series = hasattr(column, "null_count") and hasattr(column, "dtype")
+    if not is_series or not str(column.dtype).endswith("Int128"):
         return column
     narrow = column.cast(int, strict=False)
     fits = narrow.null_count() == column.null_count()

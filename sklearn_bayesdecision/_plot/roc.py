@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import steps_of, through_front
 from .._data.labels import class_index, read_weights
+from .._data.tables import numpy_ready
 from .._decision.scores import class_score
 from .._roc.curve import ROCCurve, ROCPoint
 from .._roc.sweep import roc_sweep
@@ -95,7 +96,7 @@ class ROCDisplay:
         k = 1 if pos_label is None else class_index(pos_label, classes, "pos_label")
         labels, scores, decisions = _responses(estimator, X, y, classes, k)
         weights = read_weights(
-            None if sample_weight is None else np.ravel(sample_weight), len(labels)
+            None if sample_weight is None else np.ravel(numpy_ready(sample_weight)), len(labels)
         )
         curve = roc_sweep(labels, scores, pos_label=classes[k], sample_weight=weights)
         truth, decided = labels == classes[k], decisions == classes[k]
@@ -214,7 +215,8 @@ class ROCDisplay:
 def _responses(estimator: Any, X: Any, y: Any, classes: Array, k: int) -> tuple[Array, ...]:
     """The label, the score for class ``k`` and the decision of each row or pixel: each (n,)."""
     if not hasattr(steps_of(estimator)[-1], "labelled_pixels"):
-        return np.ravel(y), class_score(estimator, X, classes[k]), np.ravel(estimator.predict(X))
+        scores = class_score(estimator, X, classes[k])
+        return np.ravel(numpy_ready(y)), scores, np.ravel(estimator.predict(X))
     segmenter, images = through_front(estimator, X)
     labels, margins = segmenter.labelled_pixels(images, y, "decision_function")
     scores = margins[:, k] if margins.ndim == 2 else margins if k else -margins

@@ -229,9 +229,10 @@ class ROCCurve(Picklable):
         """
         classes = np.array(self.classes, dtype=object)
         matrix = cost_matrix(costs, classes)
-        shares = class_priors(
-            checked_priors(priors), classes, np.array([1 - self.prevalence, self.prevalence])
-        )
+        priors, (negative, positive) = checked_priors(priors), self.classes
+        if negative is None and isinstance(priors, dict) and positive in priors:
+            priors = {None: 1 - priors[positive], positive: priors[positive]}  # against the rest
+        shares = class_priors(priors, classes, np.array([1 - self.prevalence, self.prevalence]))
         per_false, per_true = shares * (matrix[:, 1] - matrix[:, 0])
         return self._point((per_false * self.fpr + per_true * self.tpr).argmin())
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from .._data.labels import read_labels, read_weights
 from .._data.parameters import option
-from .._data.tables import as_numbers, as_table, is_frame, refuse_dask
+from .._data.tables import as_numbers, as_table, is_frame, numpy_ready, refuse_dask
 from .._runtime.arrays import Array
 from .._runtime.chunks import map_chunks
 from .._runtime.memory import require_memory
@@ -118,6 +118,7 @@ def _read(
     """Each row's column (n,) or indicators (n, K), the scores (n, K) or (n, 1), and the weights."""
     for values in (y_true, y_score):
         refuse_dask(values, "multiclass_auc")
+    y_true, y_score = numpy_ready(y_true), numpy_ready(y_score)
     names = list(y_score.columns) if is_frame(y_score) else []
     if not names and np.ndim(y_score) == 1:
         y_score = np.asanyarray(y_score)[:, None]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.labels import class_index, read_labels
-from .._data.tables import real_values, refuse_dask, unmasked
+from .._data.tables import numpy_ready, real_values, refuse_dask, unmasked
 from .._runtime.arrays import Array
 from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
 from .curve import ROCCurve
@@ -62,7 +62,7 @@ def read_truth(
 ) -> tuple[Array, Array | None, tuple[Any, Any]]:
     """Which entries are positive, their weights, and the (negative, positive) labels."""
     refuse_dask(y_true, "A ROC curve")
-    if np.ndim(sample_weight):
+    if _shape(sample_weight):
         sample_weight = _flat_like(sample_weight, y_true, "sample_weight")
     classes, codes, weights = read_labels(
         y_true if len(_shape(y_true)) == 1 else np.ravel(y_true), sample_weight
@@ -92,7 +92,7 @@ def _shape(values: Any) -> tuple[int, ...]:
 
 def _flat_like(values: Any, y_true: Any, name: str) -> Array:
     refuse_dask(values, "A ROC curve")
-    values = np.asarray(unmasked(values))
+    values = np.asarray(unmasked(numpy_ready(values)))
     if [n for n in values.shape if n != 1] != [n for n in _shape(y_true) if n != 1]:
         raise ValueError(
             f"{name} must have the shape of y_true, {_shape(y_true)}; got {values.shape}. "

@@ -10,6 +10,7 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
 from sklearn.utils import get_tags
 
 import sklearn_bayesdecision as bd
@@ -195,3 +196,14 @@ def test_priors_with_labels_go_by_label(priors):
     assert_allclose(bd.GaussianBayes(priors=priors).fit(X, y).priors_, [0.2, 0.8])
     with pytest.raises(ValueError, match="by label"):
         bd.GaussianBayes(priors=priors).fit(X, y + 1)
+
+
+def test_128_bit_integers_in_curves_and_costs():
+    labels, scores, weights = np.random.default_rng(0).integers([0, 0, 1], [2, 9, 4], (50, 3)).T
+    wide = [pl.Series(values, dtype=pl.Int128) for values in (labels, scores, weights)]
+    expected = roc_auc_score(labels, scores, sample_weight=weights)
+    assert bd.roc_sweep(*wide[:2], sample_weight=wide[2]).auc == pytest.approx(expected)
+    assert bd.multiclass_auc(*wide[:2], sample_weight=wide[2]) == pytest.approx(expected)
+    assert bd.compare_auc(*wide) == bd.compare_auc(labels, scores, weights)
+    decisions = bd.bayes_decision(np.tile([0.7, 0.3], (50, 1)), costs={(1, 0): wide[1]})
+    assert_array_equal(decisions, scores > 2)

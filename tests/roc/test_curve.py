@@ -202,3 +202,10 @@ def test_min_risk_goes_by_label(labels):
     assert curve.at_min_risk(costs) == curve.at_min_risk([[0, 1], [7, 0]])
     priors = pd.Series([0.1, 0.9], index=labels)
     assert curve.at_min_risk(priors=priors) == curve.at_min_risk(priors=[0.9, 0.1])
+
+
+def test_priors_of_every_class_apply_to_one_against_the_rest():
+    X, y = blobs(300)
+    curve = roc_sweep(y, class_score(GaussianNB().fit(X, y), X, 1), pos_label=1)
+    by_label = curve.at_min_risk(priors=pd.Series({2: 0.01, 1: 0.98, 0: 0.01}))
+    assert by_label == curve.at_min_risk(priors=[0.02, 0.98]) != curve.at_min_risk()

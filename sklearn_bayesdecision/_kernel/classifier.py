@@ -47,7 +47,8 @@ class KernelDensityBayes(SampledClassifier):
 
     It follows boundaries of any shape, and suits tables of a few to some dozens of numeric columns
     that all matter. Each column is measured in its own standard deviation, which gross outliers do
-    not enter, so units make no difference. Constant columns are left out. NaN is integrated out.
+    not enter, so units make no difference. Constant columns are left out. NaN is integrated out,
+    and so is a sentinel: one repeated value far from all others, such as -9999.
 
     Parameters
     ----------

@@ -15,8 +15,9 @@ from .scaling import distinct_quantiles, robust_spread
 
 _FARTHEST = 1e100  # in deviations: squares of it are still finite
 _LEAST_EXPONENT = -80.0  # exp is slow where it underflows
+_SENTINEL_RANGES = 10  # how far out a repeated value must lie, in widths of the others' range
 _JUDGED_ROWS = 1500
-_BANDWIDTHS = 2.0 ** (np.arange(-20, 9) / 4)
+_BANDWIDTHS = 2.0 ** (np.arange(-20, 21) / 4)
 # Added to a left-out row's posterior, so that a few wrong labels do not widen the kernel.
 _LABEL_NOISE = 1e-3
 
@@ -32,6 +33,7 @@ class ParzenDensities:
     centre: Array  # (d,)
     scale: Array  # (d,)
     varies: Array  # (d,) bool: constant columns are left out
+    sentinels: Array  # (2, d) a low and a high value, such as -9999, that mean missing; or NaN
     bandwidth: float
 
     @lazy
@@ -78,15 +80,19 @@ class ParzenDensities:
 
     def scores(self, X: Array) -> Array:
         refuse_infinity(X)
-        Z = _standardised(X, self.centre, self.scale, self.varies)
+        Z = _standardised(_blanked(X, self.sentinels), self.centre, self.scale, self.varies)
         return self.class_sums(self.log_kernels(Z))
 
     def log_likelihood(self, X: Array) -> Array:
-        return self.scores(X) - ~np.isnan(X) @ np.log(self.scale)
+        return self.scores(X) - ~np.isnan(_blanked(X, self.sentinels)) @ np.log(self.scale)
 
     def evidence(self, X: Array) -> Array:
         hidden, order = np.full(X.shape[1], np.nan), np.flatnonzero(self.varies)
         return revealed_evidence(self.scores, X, hidden, np.isnan(X), order, self.chunk_rows)
+
+
+def _blanked(X: Array, sentinels: Array) -> Array:
+    return np.where((sentinels[0] == X) | (sentinels[1] == X), np.nan, X)
 
 
 def _standardised(X: Array, centre: Array, scale: Array, varies: Array) -> Array:
@@ -95,12 +101,22 @@ def _standardised(X: Array, centre: Array, scale: Array, varies: Array) -> Array
 
 def fit_parzen(sample: Observations, bandwidth: float | None) -> ParzenDensities:
     """The densities of ``sample``. With no bandwidth, that of the least leave-one-out log loss."""
-    ordered = np.sort(sample.X.T)
-    low, high, centre, scale = robust_spread(ordered, distinct_quantiles(ordered))
+    X, ordered = sample.X, np.sort(sample.X.T)
+    quantiles = distinct_quantiles(ordered)
+    low, high, centre, scale = robust_spread(ordered, quantiles)
+    ends = quantiles[[0, -1]]
+    is_far = abs(ends - centre) > _SENTINEL_RANGES * (high - low)
+    sentinels = np.where(is_far & ((X[:, None] == ends).sum(axis=0) > 1), ends, np.nan)
+    if not np.isnan(sentinels).all():
+        X = _blanked(X, sentinels)
+        ordered = np.sort(X.T)
+        low, high, centre, scale = robust_spread(ordered, distinct_quantiles(ordered))
     order = sample.codes.argsort(kind="stable")
-    points = _standardised(sample.X[order], centre, scale, high > low)
+    points = _standardised(X[order], centre, scale, high > low)
     log_weights = log(sample.weights / sample.sizes[sample.codes])[order]
-    densities = ParzenDensities(points, log_weights, sample.sizes, centre, scale, high > low, 1.0)
+    densities = ParzenDensities(
+        points, log_weights, sample.sizes, centre, scale, high > low, sentinels, 1.0
+    )
     if bandwidth is None:
         bandwidth = _best_bandwidth(densities, sample, order.argsort())
     return replace(densities, bandwidth=bandwidth)

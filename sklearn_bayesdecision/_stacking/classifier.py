@@ -10,7 +10,6 @@ from .._data.tables import checked_table
 from .._kernel.classifier import SampledClassifier
 from .._runtime.arrays import Array, spread_out
 from .._runtime.chunks import with_blas_limit
-from .._runtime.lazy import lazy
 from .columns import ColumnReader, find_columns
 from .given import named_estimators
 from .members import DEFAULT_NAMES
@@ -22,7 +21,7 @@ class StackedBayes(SampledClassifier):
     """Several Bayes models of a table as it comes, pooled into one calibrated posterior.
 
     Columns may hold numbers on any scale, text, categories, booleans, dates, durations, ids and
-    missing values. Gross outliers are clipped. The members are adaptive histograms, a Gaussian
+    missing values. Gross outliers do no harm. The members are adaptive histograms, a Gaussian
     process, a kernel Fisher discriminant, a Parzen rule and Student-t classes. Their log
     likelihoods are added with the non-negative weights that best predict held-out rows.
 
@@ -182,9 +181,3 @@ class StackedBayes(SampledClassifier):
         return self._map_rows(
             X, lambda x: spread_out(rule.evidence(x), used, n_columns), chunk_rows
         )
-
-    @lazy
-    def explain_baseline_(self) -> Array:
-        """The scores of a typical row, of which nothing is known: shape (n_classes,)."""
-        rule = self._model
-        return rule.scores(rule.density.unknown_row[None])[:, 0]

@@ -5,8 +5,8 @@ does. A missing value is different, since its absence may be evidence.
 """
 
 import datetime
+import warnings
 from collections.abc import Hashable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Number
@@ -14,7 +14,13 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from .._data.categories import categorical_mask, category_codes, find_categories, merge_categories
+from .._data.categories import (
+    _selected,
+    categorical_mask,
+    category_codes,
+    find_categories,
+    merge_categories,
+)
 from .._data.factorize import factorize
 from .._data.sample import Sample
 from .._data.sparse import SparseRows
@@ -22,10 +28,13 @@ from .._data.tables import NUMERIC, as_numbers, columns_of, is_frame, is_missing
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array
 from .._runtime.lazy import lazy
+from .text import kind_of_levels, parsed_date, parsed_number
 
 UNKNOWN = np.inf
 
 _MOST_SPARSE_COLUMNS = 2048
+_FEW_LEVELS = 50
+_ID_SHARE = 0.98  # of the rows, in distinct values
 _FEW_ROWS = 32  # for which a plain loop beats factorising
 _EPOCH = datetime.datetime(1970, 1, 1)
 
@@ -36,7 +45,7 @@ class ColumnReader:
     """Reads the ``used`` columns of a checked table."""
 
     used: Array  # (p,) positions in the table
-    kinds: list[str]  # "number", "category", "date" or "duration"
+    kinds: list[str]  # "number", "category", "date", "duration", "text number" or "text date"
     levels: list[list[Any]]  # of each category column; empty for the others
 
     @lazy
@@ -68,17 +77,25 @@ class ColumnReader:
 
     def _read(self, i: int, column: Any, name: str) -> Array | float:
         if self.kinds[i] == "category":
-            return self._category_codes(i, column) if self.levels[i] else UNKNOWN
+            return self._category_codes(i, column, name) if self.levels[i] else np.nan
+        if self.kinds[i] == "text number":
+            values, index = _distinct(column)
+            return np.array(list(map(parsed_number, values)))[index]
         if self.kinds[i] != "number":
-            return _seconds(column, name)
+            return _seconds(column, name, self.kinds[i] == "text date")
         try:
             numbers = real_values(np.asarray(column), name)
         except TypeError as error:
             raise TypeError(f"{name} does not hold numbers: {error}") from error
+        except ValueError as error:
+            raise ValueError(
+                f"{name} must hold real numbers ({error.__cause__ or column.dtype}). At fit, a "
+                "column may also hold text or dates, one value in each cell."
+            ) from error
         _refuse_infinity(numbers, name)
         return numbers
 
-    def _category_codes(self, i: int, column: Any) -> Array:
+    def _category_codes(self, i: int, column: Any, name: str) -> Array:
         (values, index), known = _distinct(column), self._codes[i]
         codes = np.array(
             [known.get(v, np.nan if is_missing(v) else UNKNOWN) for v in values], float
@@ -87,10 +104,18 @@ class ColumnReader:
             others = np.fromiter((values[j] for j in unseen), object)
             matches = category_codes(others, np.fromiter(self.levels[i], object))
             codes[unseen] = np.where(np.isnan(matches), UNKNOWN, matches)
+            n_unseen = np.count_nonzero(codes[index] == UNKNOWN)
+            # Among many levels, new ones are to be expected.
+            if len(known) <= _FEW_LEVELS and n_unseen > max(len(column) / 2, 2):
+                warnings.warn(
+                    f"{name} has mostly categories that were not seen at fit, such as "
+                    f"{values[(codes == UNKNOWN).argmax()]!r}. They give no evidence.",
+                    stacklevel=2,
+                )
         return codes[index]
 
     def keeping(self, useful: Array) -> Self:
-        """A reader to which the columns that are not ``useful``, such as ids, are all unknown."""
+        """A reader to which the columns that are not ``useful``, such as ids, are all missing."""
         if self._all_numbers:
             return self
         kept = np.isin(range(len(self.used)), useful)
@@ -122,6 +147,15 @@ def find_columns(sample: Sample, categorical_features: Any) -> ColumnReader:
     if (mask := np.array(kinds) == "category").any():
         found = sample.reduce_tables(partial(find_categories, mask=mask), merge_categories)
     levels: list[list[Any]] = [[] if own is None else own.tolist() for own in found]
+    n_rows = getattr(sample, "n_rows", len(X))
+    dtype_names = [str(own).lower() for own in X.dtypes] if is_frame(X) else [""] * n_columns
+    is_chosen = categorical_features is not None and _selected(categorical_features, X)
+    for j in np.flatnonzero(mask & ~np.asarray(is_chosen)):
+        if not dtype_names[j].startswith(("categor", "enum")):
+            kinds[j] = kind_of_levels(levels[j])
+        # An id is dropped before equal rows are merged, or it would keep copies apart.
+        if kinds[j] != "category" or len(levels[j]) > max(_ID_SHARE * n_rows, _FEW_LEVELS):
+            levels[j] = []
     return ColumnReader(np.arange(n_columns), kinds, levels)
 
 
@@ -163,7 +197,7 @@ def _distinct(column: Any) -> tuple[list[Any], Array | slice]:
     return [v.item() if isinstance(v, np.generic) else v for v in values.tolist()], index
 
 
-def _seconds(column: Any, name: str) -> Array:
+def _seconds(column: Any, name: str, has_strays: bool) -> Array:
     """Durations in seconds, and dates in seconds since 1970 in UTC."""
     if str(column.dtype).startswith("period"):
         column = column.dt.to_timestamp()
@@ -175,15 +209,16 @@ def _seconds(column: Any, name: str) -> Array:
     if values.dtype.kind == "m":
         return values / np.timedelta64(1, "s")
     distinct, index = _distinct(column)
-    return np.array([_seconds_of(value, name) for value in distinct], dtype=np.float64)[index]
+    return np.array([_seconds_of(value, name, has_strays) for value in distinct], dtype=np.float64)[
+        index
+    ]
 
 
-def _seconds_of(value: Any, name: str) -> float:
-    if is_missing(value):
+def _seconds_of(value: Any, name: str, has_strays: bool) -> float:
+    parsed = parsed_date(value)
+    if is_missing(value) or (parsed is None and has_strays):
         return np.nan
-    if isinstance(value, str):  # as when a table is read back from CSV
-        with suppress(ValueError):
-            value = datetime.datetime.fromisoformat(value)
+    value = value if parsed is None else parsed
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(_EPOCH, value)
     elif type(value) is datetime.date:

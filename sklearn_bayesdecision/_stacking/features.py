@@ -18,6 +18,7 @@ from .numbers import NumberScaler
 
 _FEW_LEVELS = 6  # a column with more also gets its levels' class shares
 _MOST_FLAGS = 24  # of one column
+_RARE_LEVEL_ROWS = 20
 _RAREST_FLAG = 0.004
 _FLAG_HEIGHT = 1.4  # two levels are then as far apart as the two values of a boolean
 _FALSE_ALARM = 0.005  # the chance that any absence is wrongly taken for evidence
@@ -44,6 +45,10 @@ class LevelShares:
     terms: Array  # (K, 1 + Q)
     sums: Array  # (levels + 2, 1 + Q) of the weight, and of the centred contrasts
     strength: float
+
+    @property
+    def has_rare_levels(self) -> bool:
+        return bool(np.median(self.sums[:-2, 0]) < _RARE_LEVEL_ROWS)
 
     def __call__(self, X: Array, training: Table | None) -> Array:
         index = level_index(X[:, self.column], len(self.sums) - 2)
@@ -132,7 +137,7 @@ class Encoder:
         n_levels = np.array([len(levels) for levels in reader.levels])
         training = Table(X, sample.codes, sample.weights, len(sample.unit))
         telling = _telling_absences(sample)
-        dates = np.flatnonzero(kinds == "date")
+        dates = np.flatnonzero(np.isin(kinds, ["date", "text date"]))
         spans = np.fmax.reduce(X[:, dates]) - np.fmin.reduce(X[:, dates])
         # A period that has not come round again could not be told from a trend.
         date, period = np.nonzero(spans[:, None] > 1.5 * _PERIODS)

@@ -95,7 +95,9 @@ class DefaultMembers:
     def fit(cls, rows: Labelled, encoder: Encoder, seed: int) -> "DefaultMembers":
         rng, features = np.random.default_rng(seed), rows.features
         histograms = train_histograms(rows, encoder.sources, rng)
-        scales = _scales(histograms.gains, encoder.sources, rows)
+        relevance = _relevance(histograms.gains, encoder.sources, rows)
+        log_width = np.log(len(np.unique(encoder.sources)))
+        scales = (relevance + 0.05) ** np.interp(log_width, np.log([20, 200]), _SCALE_POWERS)
         relevant = Projection.compressing(features.tempered, scales, rng)
         is_wide = len(scales) > MOST_COMPONENTS
         even = relevant if is_wide else Projection.scaling(np.ones(len(scales)))
@@ -109,8 +111,8 @@ class DefaultMembers:
             partial(train_student, rows, even),
         ]
         if len(rows.codes) < _THREADED_ROWS:
-            return cls([histograms, *(job() for job in jobs)], scales)
-        return cls([histograms, *map_chunks(lambda job: job(), jobs)], scales)
+            return cls([histograms, *(job() for job in jobs)], relevance)
+        return cls([histograms, *map_chunks(lambda job: job(), jobs)], relevance)
 
     @property
     def members(self) -> list[Member]:
@@ -148,18 +150,17 @@ def _added(first: list[list[Array]], second: list[list[Array]]) -> list[list[Arr
     return [list(map(np.add, mine, theirs)) for mine, theirs in zip(first, second)]
 
 
-def _scales(gains: Array, sources: Array, rows: Labelled) -> Array:
-    """A factor (D,) for each feature that grows with its column's gain, the more so among many.
+def _relevance(gains: Array, sources: Array, rows: Labelled) -> Array:
+    """The gain of each feature's column (D,), over the mean of those.
 
-    The gain that chance could give is taken off. Otherwise the scales would carry each row's label
+    The gain that chance could give is taken off. Otherwise it would carry each row's label
     into its own left-out scores.
     """
     of_columns = np.bincount(sources, gains)
     n_columns = len(np.unique(sources))
     chance = (1 - rows.shares @ rows.shares) / len(rows.codes)
     of_columns = (of_columns - chance * np.log(n_columns)).clip(0) + chance / np.sqrt(n_columns)
-    relative = ratio(of_columns[sources], of_columns[sources].mean())
-    return (relative + 0.05) ** np.interp(np.log(n_columns), np.log([20, 200]), _SCALE_POWERS)
+    return ratio(of_columns[sources], of_columns[sources].mean())
 
 
 @dataclass(frozen=True)

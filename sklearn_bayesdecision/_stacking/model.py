@@ -7,7 +7,7 @@ import numpy as np
 from .._decision.posterior import log_posterior
 from .._kernel.evidence import revealed_evidence
 from .._persistence.saved_form import record
-from .._runtime.arrays import Array
+from .._runtime.arrays import Array, log, ratio
 from .._runtime.chunks import CHUNK_VALUES
 from .._runtime.lazy import lazy
 from .columns import UNKNOWN
@@ -25,14 +25,15 @@ class PooledMembers:
     weights: Array  # (M,)
     biases: Array  # (K,)
     shares: Array  # (K,) of the classes in the training weight
-    relevance: Array  # (p,) of each of the reader's columns
+    relevance: Array  # (p,) each of the reader's columns' share of the evidence
+    never_absent: Array  # (p,) bool: the members have not learned what a gap there means
 
     @lazy
     def chunk_rows(self) -> int:
         widest = max(len(self.relevance), len(self.encoder.sources), 4 * len(self.biases))
         return int(np.clip(4 * CHUNK_VALUES // widest, 64, 512))
 
-    def scores(self, X: Array) -> Array:
+    def _pooled(self, X: Array) -> Array:
         scores = self.biases[:, None].repeat(len(X), axis=1)
         if self.members:
             features = self.encoder(X, np.float64)
@@ -40,19 +41,37 @@ class PooledMembers:
                 scores += weight * member.scores(features)
         return scores
 
-    def log_likelihood(self, X: Array) -> Array:
-        log_shares = np.log(self.shares)[:, None]
-        return log_posterior(self.scores(X) + log_shares) - log_shares
+    def _silent(self, X: Array) -> Array:
+        """Which values (n, p) tell nothing."""
+        missing = np.isnan(X)
+        missing[:, self.encoder.absence_counts] = False
+        return missing | np.isinf(X)
 
-    @lazy
-    def unknown_row(self) -> Array:
-        return np.full(len(self.relevance), UNKNOWN)
+    def scores(self, X: Array) -> Array:
+        """A gap is filled with a typical value, which may lie deep inside one class.
+
+        So the posterior moves to the prior by the share of the evidence that a row has lost. That
+        is cubed, since columns stand in for each other until most are gone.
+        """
+        log_shares = np.log(self.shares)[:, None]
+        ratios = log_posterior(self._pooled(X) + log_shares) - log_shares
+        if np.isfinite(X).all():
+            return ratios
+        silent = self._silent(X)
+        lost = ((silent & self.never_absent) @ self.relevance).clip(max=1) ** 3
+        lost[~silent @ self.relevance == 0] = 1
+        return np.logaddexp(ratios + log(1 - lost), log(lost))
+
+    def log_likelihood(self, X: Array) -> Array:
+        return self.scores(X)
 
     def evidence(self, X: Array) -> Array:
-        silent = np.isnan(X)
-        silent[:, self.encoder.absence_counts] = False
-        used = np.unique(self.encoder.sources)
+        silent, used = self._silent(X), np.unique(self.encoder.sources)
         order = used[np.argsort(-self.relevance[used], kind="stable")]
-        return revealed_evidence(
-            self.scores, X, self.unknown_row, silent | np.isinf(X), order, self.chunk_rows
+        typical = np.full(X.shape[1], UNKNOWN)
+        evidence = revealed_evidence(self._pooled, X, typical, silent, order, self.chunk_rows)
+        # What a typical row itself says goes to the row's columns by their relevance.
+        rest, speaking = self.scores(X) - evidence.sum(axis=0), ~silent.T * self.relevance[:, None]
+        return evidence + ratio(speaking, speaking.sum(axis=0))[:, None] * (
+            rest - rest.mean(axis=0)
         )

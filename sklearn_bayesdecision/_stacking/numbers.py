@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from .._kernel.scaling import distinct_quantiles, robust_spread
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, ratio
+from .._runtime.lazy import lazy
 
 _QUANTILES = np.array([0, 0.03, 0.12, 0.3, 0.5, 0.7, 0.88, 0.97, 1])
 _MOST_IMPUTED_COLUMNS = 256
@@ -48,7 +49,7 @@ class TailCompressor:
 @record("number scaler")
 @dataclass(frozen=True, eq=False)
 class NumberScaler:
-    """Maps values (d, n) to the p columns that vary, with gross outliers clipped."""
+    """Maps values (d, n) to the p columns that vary, with gross outliers drawn in."""
 
     compressor: TailCompressor
     varying: Array  # (p,)
@@ -56,6 +57,7 @@ class NumberScaler:
     high: Array
     centre: Array
     scale: Array
+    extremes: Array  # (2, p, 1) the least and greatest training values, outliers included
     knots: Array  # (B + 1, p, 1) standardised quantiles
     slopes: Array  # (B, p) of the normal score between them
     intercepts: Array  # (p, 1)
@@ -68,7 +70,8 @@ class NumberScaler:
         ordered = np.sort(np.where(np.isinf(values), np.nan, values))
         quantiles = distinct_quantiles(ordered)
         compressor = TailCompressor.fit(quantiles)
-        spread = robust_spread(compressor(ordered), compressor(quantiles.T).T)
+        quantiles = compressor(quantiles.T).T
+        spread = robust_spread(compressor(ordered), quantiles)
         varying = np.flatnonzero(spread.high > spread.low)
         low, high, centre, scale = (own[varying, None] for own in spread)
         ordered = ordered[varying].clip(low, high)
@@ -84,10 +87,14 @@ class NumberScaler:
             covariance = some @ some.T / some.shape[1]
             ridge = 0.02 + len(some) / some.shape[1]
             precision = np.linalg.inv(covariance + ridge * np.eye(len(some)))
-        lines = knots, slopes, intercepts
+        lines = quantiles[[0, -1]][:, varying, None], knots, slopes, intercepts
         return cls(
             compressor, varying, low, high, centre, scale, *lines, precision, _IMPUTATION_STEPS
         )
+
+    @lazy
+    def _with_outliers(self) -> Array:
+        return np.flatnonzero((self.extremes[0] < self.low) | (self.extremes[1] > self.high))
 
     def standardised(self, values: Array, dtype: type) -> Array:
         """Shape (p, n). An unknown value is 0, and a missing one what the others lead to expect."""
@@ -95,6 +102,13 @@ class NumberScaler:
         out = np.minimum(np.maximum(values, self.low), self.high)
         out -= self.centre
         out /= self.scale
+        if (far := self._with_outliers).size:  # squeezed hard, but in order: they may be classes
+            outer = values[far].clip(*self.extremes[:, far])
+            excess = outer - outer.clip(self.low[far], self.high[far])
+            beyond = np.nonzero(abs(excess) > 0)
+            deviations = (abs(excess[beyond]) / self.scale[far[beyond[0]], 0]).clip(max=1e300)
+            squeezed = 3 * np.log1p(np.log1p(deviations / 3))
+            out[far[beyond[0]], beyond[1]] += np.sign(excess[beyond]) * squeezed
         out = out.astype(dtype, copy=False)
         if not (finite := np.isfinite(values)).all():
             out[~finite] = 0

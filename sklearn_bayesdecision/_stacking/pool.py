@@ -22,10 +22,11 @@ class Judged(NamedTuple):
     codes: Array  # (n,)
     weights: Array  # (n,)
     shares: Array  # (K,) of the classes among such rows
+    handicaps: Array | float = 0.0  # (K, n) very low for a class that a row's split lacks
 
     def log_posteriors(self, weights: Array, biases: Array) -> Array:
-        offsets = biases + np.log(self.shares)
-        return log_posterior(np.einsum("m,mkn->kn", weights, self.scores) + offsets[:, None])
+        offsets = (biases + np.log(self.shares))[:, None] + self.handicaps
+        return log_posterior(np.einsum("m,mkn->kn", weights, self.scores) + offsets)
 
     def loss(self, log_posteriors: Array) -> float:
         return -float(log_posteriors[self.codes, np.arange(len(self.codes))] @ self.weights)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.rows import Rows, Table
 from .._kernel.sample import Observations, draw_observations
-from .._runtime.arrays import Array
+from .._runtime.arrays import Array, ratio
 from .._runtime.chunks import map_rows
 from .._runtime.memory import require_memory
 from .columns import ColumnReader
@@ -20,6 +20,7 @@ from .pool import Judged, fit_pool
 
 SAMPLE_ROWS = 20_000
 
+_RULED_OUT = -100.0
 _SAMPLE_VALUES = 2**23
 _SPLIT_ROWS = 8192  # that the members are fitted on in one of the user's splits
 
@@ -48,19 +49,23 @@ class Training:
         weights, biases = np.zeros(self.n_members), np.zeros(rows.n_classes)
         relevance, members = np.zeros(rows.n_features), []
         if fitted is not None:
-            judged = (
-                _left_out(fitted, sample) if splits is None else self._held_out(*splits, sample)
-            )
+            judged = None if splits is None else self._held_out(*splits, sample)
+            judged = judged or _left_out(fitted, sample)
             self.report(f"choosing their weights on {len(judged.codes):,} held-out rows")
             weights, biases = fit_pool(judged)
             chosen = np.flatnonzero(weights)
             members = [fitted.members[i] for i in chosen]
-            relevance[encoder.sources] = fitted.relevance
+            np.maximum.at(relevance, encoder.sources, fitted.relevance + 1e-9)
+            relevance /= relevance.sum()
             if members and not sample.complete:
                 self.report(f"fitting {len(members)} members on all {rows.n_rows:,} rows")
                 members = fitted.refitted(chosen, WholeTable.of(rows, encoder, sample))
         shares = sample.class_weights / sample.class_weights.sum()
-        model = PooledMembers(encoder, members, weights[weights > 0], biases, shares, relevance)
+        never_absent = np.isnan(sample.X).sum(axis=0) == 0
+        # Cross-fitted class shares have shown the members levels that they do not know.
+        never_absent[[own.column for own in encoder.numbers.shares if own.has_rare_levels]] = False
+        pool = members, weights[weights > 0], biases
+        model = PooledMembers(encoder, *pool, shares, relevance, never_absent)
         return model, weights, sample.class_weights
 
     def _draw(self, rows: Rows, size: int) -> Observations:
@@ -85,10 +90,13 @@ class Training:
 
     def _held_out(
         self, n_splits: int, splits: Iterable[tuple[Table, Table]], sample: Observations
-    ) -> Judged:
-        """Fit the encoder and the members anew on each split, and score its test rows."""
+    ) -> Judged | None:
+        """Fit the encoder and the members anew on each split, and score its test rows.
+
+        None if the splits never test two classes that they also train on.
+        """
         n_classes = len(sample.unit)
-        parts = [(np.zeros((self.n_members, n_classes, 0)), np.zeros(0, np.intp), np.zeros(0))]
+        parts = []
         for number, (train, test) in enumerate(splits, 1):
             self.report(f"split {number} of {n_splits}")
             seen = train.class_totals()[0] > 0
@@ -101,16 +109,25 @@ class Training:
                 continue
             tested = self._draw(test, max(2 * JUDGED_ROWS // n_splits, 256))
             own = _scores(encoder, fitted.members, tested.X)
-            scores = own.min(axis=1, keepdims=True).repeat(n_classes, axis=1)
+            scores = np.zeros((len(own), n_classes, own.shape[2]))
             scores[:, seen] = own
             # A row has its part of the test rows' weight, counted in the sample's observations.
             mass = tested.class_weights[tested.codes] / tested.sizes[tested.codes] * tested.weights
             mass *= (sample.sizes / sample.class_weights)[tested.codes]
-            parts.append((scores, tested.codes, mass * seen[tested.codes]))
-        scores, codes, weights = (np.concatenate(own, axis=-1) for own in zip(*parts))
+            possible = seen[:, None].repeat(len(mass), axis=1)
+            parts.append((scores, tested.codes, mass * seen[tested.codes], possible))
+        if not parts:
+            return None
+        scores, codes, weights, possible = (np.concatenate(own, axis=-1) for own in zip(*parts))
+        totals = np.bincount(codes, weights, n_classes)
+        if np.count_nonzero(totals) < 2:
+            return None
+        # Which classes the splits happen to test must not move the biases.
+        weights *= ratio(sample.shares * totals.sum(), totals)[codes]
+        possible &= (totals > 0)[:, None]
         # Repeated splits test a row many times, which adds no evidence.
         weights *= min(len(codes), len(sample.codes)) / max(weights.sum(), len(codes), 1)
-        return Judged(scores, codes, weights, sample.shares)
+        return Judged(scores, codes, weights, sample.shares, np.where(possible, 0, _RULED_OUT))
 
 
 def _scores(encoder: Encoder, members: list[Member], X: Array) -> Array:

@@ -17,15 +17,9 @@ from .images import Window
 from .row_scores import OneAtATime
 from .tiles import Margins, around, without
 
-_PIECE_PIXELS = 2**15
+_PIECE_PIXELS, _PIECE_VALUES = 2**16, 2**22
 # Each piece filters a few planes beyond its own, which thinner pieces would not repay.
 _FEWEST_PLANES = 12
-
-
-def slabs(shape: tuple[int, ...]) -> list[Window]:
-    """Cut a tile along its first axis, in which a separable filter repeats no work."""
-    parts = row_slices(shape[0], max(_PIECE_PIXELS // prod(shape[1:]), _FEWEST_PLANES))
-    return [(part, *(slice(0, length) for length in shape[1:])) for part in parts]
 
 
 @record("bank features")
@@ -45,8 +39,11 @@ class BankFeatures:
     def groups(self) -> FeatureGroups:
         return self.bank.groups
 
-    def pieces(self, shape: tuple[int, ...]) -> list[Window]:
-        return slabs(shape)
+    def pieces(self, shape: tuple[int, ...], n_scores: int) -> list[Window]:
+        """Cut a tile along its first axis, in which a separable filter repeats no work."""
+        n_pixels = min(_PIECE_PIXELS, _PIECE_VALUES // (len(self.bank.names) + 2 * n_scores))
+        parts = row_slices(shape[0], max(n_pixels // prod(shape[1:]), _FEWEST_PLANES))
+        return [(part, *(slice(0, length) for length in shape[1:])) for part in parts]
 
     def __call__(self, pixels: Array) -> Array:
         """From projected pixels (components, ...) with margins to features (d, n)."""
@@ -80,7 +77,7 @@ class CustomFeatures:
     def _lock(self) -> OneAtATime:
         return OneAtATime()
 
-    def pieces(self, shape: tuple[int, ...]) -> list[Window]:
+    def pieces(self, shape: tuple[int, ...], n_scores: int) -> list[Window]:
         return [tuple(slice(0, length) for length in shape)]
 
     def __call__(self, pixels: Array) -> Array:

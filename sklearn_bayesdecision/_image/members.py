@@ -125,7 +125,7 @@ class MemberModel:
         self._n_classes = len(members[0].log_priors)
 
     def pieces(self, shape: tuple[int, ...]) -> list[Window]:
-        return self._features.pieces(shape)
+        return self._features.pieces(shape, len(self._members) * self._n_classes)
 
     def scores(self, pixels: Array) -> Array:
         features = self._features(pixels)

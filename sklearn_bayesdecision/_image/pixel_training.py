@@ -73,8 +73,8 @@ def bank_features(
             )
             values.append(left)
             steps.append(right - left)
-    # The grid may have missed all the data, but labelled pixels have some.
-    for i, *point in pixels.positions[:: len(pixels.positions) // 16 + 1].tolist():
+    # The grid may have missed all the data, or all of a rare class.
+    for i, *point in pixels.positions[np.unique(pixels.codes, return_index=True)[1]].tolist():
         image, (offset, divisor) = sources[i]
         value = np.asarray(image[tuple(slice(x, x + 1) for x in point)], dtype=np.float64)
         values.append((value.reshape(1, -1) - offset) / divisor)
@@ -153,7 +153,7 @@ def _features_at(features: Features, pixels: Array, points: Array) -> Array:
     extra = [sum(sides) for sides in features.margins]
     shape = tuple(np.subtract(pixels.shape[1:], extra).tolist())
     order, parts = [], []
-    for slab, *_ in features.pieces(shape):
+    for slab, *_ in features.pieces(shape, 0):
         inside = np.flatnonzero((points[0] >= slab.start) & (points[0] < slab.stop))
         if len(inside):
             own = points[:, inside]

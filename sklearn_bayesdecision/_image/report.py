@@ -1,11 +1,12 @@
 """The accuracy of a map: its confusion matrix, and each class's figures."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._data.labels import class_union, read_labels
+from .._data.labels import class_union, read_labels, with_extra_label
 from .._runtime.arrays import Array
+from .masks import is_labelled
 
 
 class AccuracyReport(NamedTuple):
@@ -39,7 +40,9 @@ class AccuracyReport(NamedTuple):
     confusion: Array
 
     @classmethod
-    def from_predictions(cls, truth: Array, predicted: Array, classes: Array | None = None) -> Self:
+    def from_predictions(
+        cls, truth: Array, predicted: Array, classes: Array | None = None, unlabeled: Any = None
+    ) -> Self:
         """Count the pairs of labels.
 
         Parameters
@@ -47,17 +50,31 @@ class AccuracyReport(NamedTuple):
         truth, predicted : array-like of shape (n_pixels,)
         classes : array-like of shape (n_classes,), optional
             Labels to list even if no pixel has them.
+        unlabeled : label, optional
+            The prediction for pixels that no class explains. It is listed last.
 
         Returns
         -------
         AccuracyReport
         """
-        true = read_labels(truth)
-        given = read_labels(predicted, n_rows=len(true.codes))
+        true, predicted = read_labels(truth), np.asarray(predicted)
+        if predicted.shape != true.codes.shape:
+            raise ValueError(
+                f"Expected {len(true.codes)} predictions; got shape {predicted.shape}."
+            )
+        is_decided = is_labelled(predicted, unlabeled)
+        given = read_labels(predicted[is_decided])
         labels = class_union(true.classes, given.classes)
         labels = labels if classes is None else class_union(labels, np.unique(classes))
-        pairs = true.among(labels).codes.astype(np.intp) * len(labels) + given.among(labels).codes
-        return cls(labels, np.bincount(pairs, minlength=len(labels) ** 2).reshape(len(labels), -1))
+        rows, columns = (
+            true.among(labels).codes.astype(np.intp),
+            np.full(len(predicted), len(labels)),
+        )
+        columns[is_decided] = given.among(labels).codes
+        if not is_decided.all():
+            labels = with_extra_label(labels, unlabeled, "unlabeled")
+        counts = np.bincount(rows * len(labels) + columns, minlength=len(labels) ** 2)
+        return cls(labels, counts.reshape(len(labels), -1))
 
     @property
     def support(self) -> Array:

@@ -295,7 +295,8 @@ class Segmenter(MetaEstimatorMixin, Estimator, metaclass=ABCMeta):
         -------
         AccuracyReport
         """
-        return AccuracyReport.from_predictions(*self.labelled_pixels(images, masks), self.classes_)
+        pairs = self.labelled_pixels(images, masks)
+        return AccuracyReport.from_predictions(*pairs, self.classes_, self.unlabeled)
 
 
 def _levels(

@@ -57,6 +57,11 @@ def test_thin_faint_lines_are_found(kind, least):
     assert min(report.recall[1], report.precision[1]) > least
 
 
+def test_a_class_of_one_pixel_in_twenty_thousand_is_found():
+    truth = np.pad(np.ones((2, 2), int), 140)
+    assert_array_equal(bd.BayesSegmenter().fit(truth / 1000, truth).predict(truth / 1000), truth)
+
+
 def test_textures_are_told_apart():
     photographs = [data.brick(), data.grass(), data.gravel()]
     truth = 1 + np.add.outer(np.arange(256) // 128, np.arange(256) // 86) % 3

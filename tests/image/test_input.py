@@ -174,4 +174,7 @@ def test_accuracy_is_assessed_over_labelled_pixels_with_data():
     figures = bd.pixel_scorer(classification_report, output_dict=True)(model, image, mask)["3"]
     own = report.precision[2], report.recall[2], report.f1[2], report.support[2]
     assert_allclose(own, list(figures.values()))
+    rejecting = quick(unlabeled=np.nan, min_typicality=0.2).fit(image, truth)
+    n_rejected = np.isnan(rejecting.predict(image)[:, 9:]).sum()
+    assert rejecting.accuracy_report(image, truth).confusion[:, 3].sum() == n_rejected > 0
     assert f"accuracy {model.score(image, mask):.4f}" in str(report)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._data.tables import NUMERIC, is_dask, refuse_dask
+from .._data.tables import NUMERIC, is_dask
 from .._runtime.arrays import Array
 
 COLOUR_HINT = " If an image has colour or bands, say where with channel_axis."
@@ -117,8 +117,11 @@ def read_images(
         )
     views = []
     for image in batch.items:
-        if not lazy:
-            refuse_dask(image, "This method")
+        if not lazy and is_dask(image):
+            raise ValueError(
+                "Only a segmenter's predictions take a Dask image. Pass a Zarr array or a memory "
+                "map, which are read a tile at a time, or call .compute() on it."
+            )
         if image.dtype.kind not in NUMERIC:
             raise ValueError(f"Images must hold real numbers, not {image.dtype}.")
         view = _bands_last(image, channel_axis, ndim)

@@ -16,6 +16,8 @@ from .nodata import has_data
 # Floats beyond this size are not on the scale [0, 1].
 _UNIT_SCALE = 2.0
 _SAMPLE_PIXELS, _SAMPLE_VALUES = 2**16, 2**20
+# A top percent this many times as bright as the rest of an image is taken for saturated specks.
+_SPECK = 10.0
 _NORMALIZE_HINT = 'If brightness or gain varies between images, fit with normalize="image".'
 
 
@@ -59,7 +61,8 @@ def robust_levels(pixels: Array) -> Levels:
     """Take each band's 1st and 99.8th percentiles to 0 and 1. Bright objects are often rare."""
     if not len(pixels):
         return Levels()
-    least, low, high, most = _quantiles(pixels, [0, 0.01, 0.998, 1])
+    least, low, bulk, high, most = _quantiles(pixels, [0, 0.01, 0.99, 0.998, 1])
+    high = np.where((high - bulk > _SPECK * (bulk - low)) & (bulk > low), bulk, high)
     span = np.where(high > low, high - low, most - least)
     return Levels(low, np.where(span > 0, span, 1.0))
 

@@ -17,14 +17,15 @@ from .members import Member, MemberModel, class_gaussians, train_classifier, tra
 from .multiscale import MIRROR_DEPTH
 from .nodata import has_data
 from .row_scores import OneAtATime, RowScorer, wanted_priors
-from .sampling import LabelledPixels, rows_at
+from .sampling import LabelledPixels, rows_at, split_by
 from .strays import find_strays
-from .tiles import Source, TileReader
+from .tiles import Source, TileReader, around
 
 # Components that get derivatives and texture. Past _MANY_BANDS, the spectrum says nearly all, and
 # the shapes in the training regions only mislead.
 _DETAILED, _MANY_BANDS = 3, 20
 _CLIP = 7.0
+_RANGE_PIXELS = 500  # of each class, to find the range of its values
 _TEXTURE_FLOOR = 0.04  # of the mean
 # By the number of dimensions: how far from some labelled pixels the unlabelled ones are drawn.
 _NEARBY = {2: 192, 3: 24}
@@ -58,7 +59,7 @@ def bank_features(
     nodata: float | None,
 ) -> BankFeatures:
     """Features that suit these images' bands."""
-    values, steps = [], []
+    values, neighbours = [], []
     for image, (offset, divisor) in sources:
         *others, last = sample_grid(image.shape, 2 * len(sources))
         first = min(last.start, max(last.stop - 2, 0))
@@ -72,13 +73,14 @@ def bank_features(
                 (np.asarray(raw)[both].astype(np.float64) - offset) / divisor for raw in pair
             )
             values.append(left)
-            steps.append(right - left)
-    # The grid may have missed all the data, or all of a rare class.
-    for i, *point in pixels.positions[np.unique(pixels.codes, return_index=True)[1]].tolist():
-        image, (offset, divisor) = sources[i]
-        value = np.asarray(image[tuple(slice(x, x + 1) for x in point)], dtype=np.float64)
-        values.append((value.reshape(1, -1) - offset) / divisor)
-    projection = BandProjection.of(np.vstack(values), np.vstack([0 * values[-1], *steps]))
+            neighbours.append(right)
+    members = [own[:: len(own) // _RANGE_PIXELS + 1] for own in split_by(pixels.codes)]
+    reader = TileReader(around([0] * len(spacing)), nodata, 0)
+    positions = pixels.positions[np.concatenate(members)]
+    labelled = rows_at(sources, positions, reader, lambda tile, points: tile[:, *points].T)
+    by_class = np.split(labelled, np.cumsum(list(map(len, members)))[:-1])
+    left, right = (np.vstack([labelled[:1], *side]) for side in (values, neighbours))
+    projection = BandProjection.of(left, right, by_class)
     n_components, n_bands = projection.matrix.shape
     n_detailed = min(n_components, _DETAILED) if n_bands <= _MANY_BANDS else 1
     return BankFeatures(projection, FilterBank.of(sigmas, spacing, n_components, n_detailed), None)

@@ -211,7 +211,7 @@ def rows_at(
 ) -> Array:
     """The rows (n, d) that ``extract(pixels, points)`` makes of each tile, for these positions."""
     shapes = [source.image.shape[:-1] for source in sources]
-    side = tile_side(16 + 8 * min(sources[0].image.shape[-1], 24), 0, len(shapes[0]))
+    side = tile_side(16 + 8 * sources[0].image.shape[-1], 0, len(shapes[0]))
     found = clusters(positions, shapes, side)
     parts = map_chunks(
         lambda c: extract(reader.read(sources[c.image], c.window).pixels, c.points), found

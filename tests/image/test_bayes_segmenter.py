@@ -139,6 +139,20 @@ def test_classes_of_one_pixel_and_text_labels():
     assert model.score(IMAGE, np.array(["", "a", "b"])[TRUTH]) > 0.8
 
 
+def test_hot_pixels_and_an_undeclared_border_do_little_harm(segmenter):
+    image, mask = IMAGE.copy(), strokes(TRUTH)
+    image[::31, ::31] = 1e4
+    assert segmenter.score(image, TRUTH) > 0.97
+    image[:3] = -9999
+    assert fitted(image, mask).score(OTHER, OTHER_TRUTH) > 0.96
+
+
+def test_a_saturated_speck_does_not_set_the_normalized_range():
+    image = OTHER.copy()
+    image[:6, :6] = 4095
+    assert fitted(normalize="image").score(image, OTHER_TRUTH) > 0.96
+
+
 def test_a_wild_pixel_harms_only_its_surroundings(segmenter):
     image = OTHER.copy()
     image[0, 0] = 1e300

@@ -29,7 +29,7 @@ from .sampling import LabelledPixels
 
 # Where the labels say little, each member's weight is shared between the sigmas like this.
 _SIGMA_SHARES = np.array([0.6, 0.4, 0.0, 0.0])
-_WEIGHTS = {"network": 0.15, "structure": 0.1, "texture": 0.05, "gaussian": 0.4, "given": 0.7}
+_WEIGHTS = {"network": 0.15, "structure": 0.1, "texture": 0.15, "gaussian": 0.4, "given": 0.7}
 _MOST_LINEAR_SCORES = 40_000
 # A class's covariance counts this many rows of the covariance of all the classes.
 _POOLED_ROWS = 5

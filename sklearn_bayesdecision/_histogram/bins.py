@@ -67,10 +67,12 @@ class Bins:
         """Shape (G, d, L + 1), with NaN after each feature's last edge."""
         steps = np.arange(self.longest + 1)
         if self.unequal_edges is None:
-            edges = self.lower[..., None] + self.width[..., None] * steps
+            edges = self.width[..., None] * steps.astype(np.float64)
+            edges += self.lower[..., None]
         else:
-            edges = self.unequal_edges[..., : len(steps)]
-        return np.where(steps <= self.number[..., None], edges, np.nan)
+            edges = self.unequal_edges[..., : len(steps)].copy()
+        edges[steps > self.number[..., None]] = np.nan
+        return edges
 
     def slack(self) -> Array:
         """A value this little below an edge is on it, so that units do not matter: (G, d)."""

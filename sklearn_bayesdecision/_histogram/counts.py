@@ -85,7 +85,8 @@ def _count_numbers(table: Table, bins: Bins, numeric: Array) -> Array:
     if is_plain_sparse(table.X):
         blocks = [sparse_counts(table, bins.whole_finder, numeric)]
     else:
-        blocks = _count_table(table, bins.finders, numeric)
+        is_small = len(table.X) * len(numeric) <= 4 * TILE_VALUES  # blocks would only cost calls
+        blocks = _count_table(table, [bins.whole_finder] if is_small else bins.finders, numeric)
     return np.concatenate([block[..., :-2] for block in blocks], axis=1)
 
 

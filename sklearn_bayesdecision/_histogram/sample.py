@@ -64,8 +64,10 @@ class LeastHashes:
 
     def n_distinct(self, n_classes: int) -> Array:
         """The number of distinct rows of each class: shape (K,)."""
+        sizes = np.diff(_class_starts(self.keys, n_classes)).astype(np.float64)
+        if sizes.max() < self.cap:
+            return sizes
         estimate = np.maximum((self.cap - 1.0) * _N_HASHES / self.bounds(n_classes), self.cap)
-        sizes = np.diff(_class_starts(self.keys, n_classes))
         return np.where(sizes < self.cap, sizes, estimate)
 
 

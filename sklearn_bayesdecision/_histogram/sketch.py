@@ -13,6 +13,7 @@ from scipy.special import logit
 
 from .._persistence.saved_form import record
 from .._runtime.arrays import EPS, Array, ratio
+from .._runtime.lazy import lazy
 from .bins import Bins, pick, search
 from .counts import Histograms
 
@@ -51,9 +52,13 @@ class Cells:
     high: Array
     mass: Array
 
+    @lazy
+    def cumulative(self) -> Array:
+        return self.mass.cumsum(axis=2)
+
     def quantiles(self, *levels: float) -> Array:
         """Shape (len(levels), G, d)."""
-        cumulative = self.mass.cumsum(axis=2)
+        cumulative = self.cumulative
         targets = cumulative[..., -1:] * levels
         places = np.minimum(search(cumulative, targets), cumulative.shape[2] - 1)
         low, high, mass = (pick(values, places) for values in (self.low, self.high, self.mass))
@@ -73,7 +78,7 @@ class Cells:
 
     def ranks(self) -> Array:
         """The share of the mass that lies below the middle of each cell."""
-        return ratio(self.mass.cumsum(axis=2) - self.mass / 2, self.mass.sum(axis=2)[..., None])
+        return (self.cumulative - self.mass / 2) / np.maximum(self.cumulative[..., -1:], _TINY)
 
     def positions(self) -> Array:
         """Each cell's place from 0 to 1 on a scale that blends its rank with its value.
@@ -86,8 +91,12 @@ class Cells:
             start, stop = np.clip([start, stop], *self.extremes(first - reach, third + reach))
         if (is_spike := start >= stop).any():
             start, stop = np.where(is_spike, self.extremes(), [start, stop])
-        value = ((self.low + self.high) / 2 - start[..., None]) / (stop - start)[..., None]
-        return (1 - BY_VALUE) * self.ranks() + BY_VALUE * np.fmin(np.fmax(value, 0.0), 1.0)
+        value = self.low + self.high
+        value -= 2 * start[..., None]
+        value /= (2 / BY_VALUE) * (stop - start)[..., None]
+        np.fmin(np.fmax(value, 0.0, out=value), BY_VALUE, out=value)
+        value += (1 - BY_VALUE) * self.ranks()
+        return value
 
     def grouped(self, n_groups: int, for_sketch: bool) -> tuple[Array, Array]:
         """The bounds of at most ``n_groups`` runs of cells, evenly spaced in position.
@@ -99,7 +108,7 @@ class Cells:
             log_odds = logit(self.ranks().clip(0, 1)).clip(-DEEPEST, DEEPEST)
             positions += BY_LOG_ODDS * (0.5 + log_odds / (2 * DEEPEST) - positions)
         # The offset keeps rounding from deciding for a position right between two groups.
-        group = np.minimum(np.floor(n_groups * positions + 1e-6), n_groups - 1)
+        group = np.minimum(n_groups * positions + 1e-6, n_groups - 1).astype(np.int32)
         if for_sketch:
             few = used.sum(axis=2) <= n_groups
             group[few] = np.arange(used.shape[2])
@@ -167,13 +176,15 @@ class Sketch:
         bins = histograms.bins
         edges = bins.edges()
         edges[..., 1:] -= bins.slack()[..., None]
-        low, high = edges[..., :-1], edges[..., 1:]
+        low, high = edges[..., :-1].copy(), edges[..., 1:].copy()
         if extremes is not None:
-            least, greatest = extremes[..., None]
-            low, high = low.clip(least, greatest), high.clip(*just_above(extremes[..., None]))
+            for bound, (least, greatest) in (low, extremes), (high, just_above(extremes)):
+                np.maximum(bound, least[..., None], out=bound)
+                np.minimum(bound, greatest[..., None], out=bound)
             # The last edge is a little short of the greatest value.
-            np.put_along_axis(high, bins.number[..., None] - 1, just_above(greatest), axis=2)
-        low, high = (np.where(bins.in_use(), bound, np.inf) for bound in (low, high))
+            np.put_along_axis(high, bins.number[..., None] - 1, greatest[..., None], axis=2)
+        unused = ~bins.in_use()
+        low[unused] = high[unused] = np.inf
         return cls(bins, histograms.counts, low, high, n_rows)
 
     def cells(self, class_weights: Array | None = None) -> Cells:

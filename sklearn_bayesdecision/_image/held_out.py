@@ -23,7 +23,7 @@ N_FOLDS = 3
 _STRETCHES_PER_FOLD = 2
 # By the number of dimensions: how many pixels to score at most, and the side of the windows that
 # are picked when there are more.
-_MOST_SCORED = {2: 600_000, 3: 1_500_000}
+_MOST_SCORED = {2: 400_000, 3: 1_500_000}
 _WINDOW_SIDE = {2: 128, 3: 32}
 _MOST_FITTED_SCORES = 2**15
 _FEWEST_KEPT = 50

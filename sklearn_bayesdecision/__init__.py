@@ -1,49 +1,58 @@
 """Bayes decision rules for scikit-learn."""
 
-from . import _public_decision, _public_images, _public_stack
 from ._decision.cost_scorer import CostScorer, cost_scorer
 from ._decision.costs import bayes_decision
 from ._decision.minimum_risk import MinimumRiskClassifier
 from ._decision.neighbors import mean_distance_tiebreak
+from ._decision.scores import class_score
 from ._gaussian.classifier import GaussianBayes
 from ._gaussian.search import GaussianBayesCV
 from ._histogram.classifier import HistogramNaiveBayes
+from ._image.bayes_segmenter import BayesSegmenter
 from ._image.block_segmenter import BlockSegmenter
 from ._image.dct import ZigZagDCT
 from ._image.dominant import DominantCoefficient
+from ._image.multiscale import MultiscaleFeatures
 from ._image.patches import PatchExtractor
 from ._image.pixel_scorer import PixelScorer, pixel_scorer
+from ._image.report import AccuracyReport
+from ._kernel.classifier import KernelDensityBayes
 from ._linear.classifier import LeastSquaresLinearClassifier
 from ._linear.gradient_descent import GradientDescentRegressor
 from ._mixture.classifier import GaussianMixtureBayes
 from ._persistence.saved_form import pickle_by_public_name, restore
 from ._plot.density import ClassDensityDisplay
+from ._plot.evidence import EvidenceDisplay
 from ._plot.projection import ProjectionDisplay
 from ._plot.roc import ROCDisplay
 from ._plot.segmentation import SegmentationDisplay
-from ._public_decision import *  # noqa: F403
-from ._public_images import *  # noqa: F403
-from ._public_stack import *  # noqa: F403
 from ._roc.curve import ROCCurve, ROCPoint
 from ._roc.delong import AUCComparison, compare_auc
+from ._roc.multiclass import multiclass_auc
 from ._roc.sweep import roc_sweep
 from ._roc.transformer import ROCTransformer
+from ._stacking.classifier import StackedBayes
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AUCComparison",
+    "AccuracyReport",
+    "BayesSegmenter",
     "BlockSegmenter",
     "ClassDensityDisplay",
     "CostScorer",
     "DominantCoefficient",
+    "EvidenceDisplay",
     "GaussianBayes",
     "GaussianBayesCV",
     "GaussianMixtureBayes",
     "GradientDescentRegressor",
     "HistogramNaiveBayes",
+    "KernelDensityBayes",
     "LeastSquaresLinearClassifier",
     "MinimumRiskClassifier",
+    "MultiscaleFeatures",
     "PatchExtractor",
     "PixelScorer",
     "ProjectionDisplay",
@@ -52,16 +61,18 @@ __all__ = [
     "ROCPoint",
     "ROCTransformer",
     "SegmentationDisplay",
+    "StackedBayes",
     "ZigZagDCT",
     "bayes_decision",
+    "class_score",
     "compare_auc",
     "cost_scorer",
     "mean_distance_tiebreak",
+    "multiclass_auc",
     "pixel_scorer",
     "roc_sweep",
 ]
 
-__all__ += [*_public_decision.__all__, *_public_images.__all__, *_public_stack.__all__]
 
 # Pickles name this module alone, so that private files are free to move.
 restore.__module__ = __name__

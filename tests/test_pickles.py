@@ -33,6 +33,9 @@ def fitted_cases():
         bd.DominantCoefficient(),
         bd.PatchExtractor((1, 2), image_shape=(2, 2)),
         bd.GradientDescentRegressor(),
+        bd.GaussianBayes(tails=5),
+        bd.KernelDensityBayes(),
+        bd.StackedBayes(),
     ]
     for estimator in on_tables:
         methods = ("expected_cost", "decision_function", "transform", "predict")
@@ -48,6 +51,13 @@ def fitted_cases():
     yield bd.GaussianBayes().partial_fit(holed, y, classes=[0, 1, 2, 3]), "predict_proba", (holed,)
     yield bd.HistogramNaiveBayes(categorical_features=[1]).fit(mixed, y), "predict_proba", (mixed,)
     yield bd.BlockSegmenter(patch_size=2, unlabeled=-1).fit(image, mask), "predict_proba", (image,)
+    wide = blobs(12, 260)
+    for model in (bd.GaussianBayes(), bd.GaussianBayes("tied"), bd.LeastSquaresLinearClassifier()):
+        yield model.fit(*wide), "decision_function", (wide[0][:2] / 2,)
+    yield bd.StackedBayes(categorical_features=[1]).fit(mixed, y), "predict_proba", (mixed,)
+    halves = np.indices((24, 24))[1] // 12
+    noisy = np.random.default_rng(0).normal(halves)
+    yield bd.BayesSegmenter().fit(noisy, halves), "predict_proba", (noisy[:8],)
     yield bd.roc_sweep(y == 0, X[:, 0]), "auc_interval", ()
 
 

@@ -29,7 +29,11 @@ _FEWEST_UNSEEN = 3  # to warn of
 
 def categorical_mask(features: Any, X: Any) -> Array:
     """The columns of ``X`` that ``categorical_features`` selects, or whose type is categorical."""
-    mask = np.zeros(X.shape[1], dtype=bool) if features is None else _selected(features, X).copy()
+    mask = (
+        np.zeros(X.shape[1], dtype=bool)
+        if features is None
+        else selected_columns(features, X).copy()
+    )
     if is_frame(X):
         dtypes = list(X.dtypes)
         names = {dtype: str(dtype).lower() for dtype in set(dtypes)}
@@ -42,7 +46,7 @@ def categorical_mask(features: Any, X: Any) -> Array:
     return mask
 
 
-def _selected(features: Any, X: Any) -> Array:
+def selected_columns(features: Any, X: Any) -> Array:
     n_features = X.shape[1]
     if isinstance(features, str) and features == "all":
         return np.ones(n_features, dtype=bool)

@@ -156,7 +156,7 @@ def real_values(values: Array, name: str) -> Array:
     """``values`` if numeric; objects become floats, with NaN for None and ``pandas.NA``."""
     if values.dtype.kind in NUMERIC:
         return values
-    hint = "Encode text and dates as numbers; HistogramNaiveBayes also takes categorical_features."
+    hint = "Encode text and dates as numbers, or use StackedBayes or HistogramNaiveBayes."
     if values.dtype != object:
         raise ValueError(f"{name} must hold real numbers, not {values.dtype}. {hint}")
     try:

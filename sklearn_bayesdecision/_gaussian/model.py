@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from .._decision.affine import HARMLESS
+from .._decision.bayes_rule import BayesRule
 from .._decision.discriminant import ClosedForm
-from .._decision.posterior import BayesRule
 from .._decision.shortcuts import Shortcut
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, refuse_infinity

@@ -17,9 +17,9 @@ from .._data.parameters import checked_priors, floats, integer, number, option
 from .._data.sample import Sample
 from .._data.sparse import SparseRows
 from .._data.tables import checked_table
+from .._decision.bayes_rule import BayesRule
 from .._decision.classifier import ProbabilisticClassifier
 from .._decision.discriminant import Discriminant
-from .._decision.posterior import BayesRule
 from .._decision.streaming import StreamingClassifier, classes_with_rows
 from .._runtime.arrays import Array
 from .._runtime.chunks import with_blas_limit

@@ -11,8 +11,8 @@ from .._data.labels import require_two_classes
 from .._data.parameters import checked_priors, class_priors, integer, number
 from .._data.sample import read_sample
 from .._data.tables import as_numbers
+from .._decision.bayes_rule import BayesRule, Density
 from .._decision.classifier import ProbabilisticClassifier
-from .._decision.posterior import BayesRule, Density
 from .._runtime.arrays import Array
 from .._runtime.chunks import with_blas_limit
 from .._runtime.memory import require_memory

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._decision.bayes_rule import BayesRule
 from .._decision.discriminant import ClosedForm
-from .._decision.posterior import BayesRule, log_sum_exp, posterior
+from .._decision.posterior import log_sum_exp, posterior
 from .._gaussian.model import GaussianDensities
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, log, spread_out

@@ -15,11 +15,11 @@ from typing import Any, Self, cast
 import numpy as np
 
 from .._data.categories import (
-    _selected,
     categorical_mask,
     category_codes,
     find_categories,
     merge_categories,
+    selected_columns,
 )
 from .._data.factorize import factorize
 from .._data.sample import Sample
@@ -149,7 +149,7 @@ def find_columns(sample: Sample, categorical_features: Any) -> ColumnReader:
     levels: list[list[Any]] = [[] if own is None else own.tolist() for own in found]
     n_rows = getattr(sample, "n_rows", len(X))
     dtype_names = [str(own).lower() for own in X.dtypes] if is_frame(X) else [""] * n_columns
-    is_chosen = categorical_features is not None and _selected(categorical_features, X)
+    is_chosen = categorical_features is not None and selected_columns(categorical_features, X)
     for j in np.flatnonzero(mask & ~np.asarray(is_chosen)):
         if not dtype_names[j].startswith(("categor", "enum")):
             kinds[j] = kind_of_levels(levels[j])

@@ -1,18 +1,20 @@
 """Check that two calls agree, time them in turns, and measure their memory."""
 
 import tracemalloc
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from time import perf_counter, sleep
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 Call = Callable[[], Any]
 
 # OpenBLAS's threads spin for a while after a call, and would compete with ours.
-_SETTLE = 0.15
+_SETTLE = 0.12
 
 
 @dataclass(frozen=True)
@@ -50,20 +52,40 @@ def mostly_equal(ours: Any, theirs: Any) -> bool:
     return np.mean(np.asarray(ours) == np.asarray(theirs)) > 0.995
 
 
-def interleave(calls: dict[str, Call], rounds: int) -> dict[str, float]:
-    """The median time of each call. Short calls are repeated within a round."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(rounds):
-        for name, call in calls.items():
-            sleep(_SETTLE if rounds > 1 and name == "ours" else 0)
-            start, repeats = perf_counter(), 0
-            while not repeats or (rounds > 1 and perf_counter() - start < 0.05):
-                call()
-                repeats += 1
-            times[name].append((perf_counter() - start) / repeats)
+def interleave(ours: Call, peers: dict[str, Call], rounds: int) -> dict[str, float]:
+    """The median time of each call. Short calls are repeated within a round.
+
+    A short call of a peer is also tried with BLAS on one thread, which can be far faster.
+    """
+    calls = {"ours": (ours, 0)} | {name: (call, 0) for name, call in peers.items()}
+    times: dict[str, list[float]] = defaultdict(list)
+    for round_ in range(rounds):
+        sleep(_SETTLE if rounds > 1 else 0)
+        for name, (call, limit) in calls.items():
+            times[name].append(seconds(call, limit, rounds > 1))
+        if not round_ and rounds > 1:
+            for name in [name for name in peers if times[name][0] < 1]:
+                calls[serial := f"{name}, one BLAS thread"] = peers[name], 1
+                times[serial].append(seconds(peers[name], 1, True))
+        best = min(min(own) for name, own in times.items() if name != "ours")
+        calls = {
+            name: c for name, c in calls.items() if name == "ours" or min(times[name]) < 1.5 * best
+        }
         if sum(map(sum, times.values())) > 3:
             break
-    return {name: float(np.median(own)) for name, own in times.items()}
+    return {name: float(np.median(times[name])) for name in calls}
+
+
+def seconds(call: Call, blas_threads: int, repeat: bool) -> float:
+    with _controller().limit(limits=blas_threads or None, user_api="blas"):
+        start, repeats = perf_counter(), 0
+        while not repeats or (repeat and perf_counter() - start < 0.04):
+            call()
+            repeats += 1
+        return (perf_counter() - start) / repeats
+
+
+_controller = cache(ThreadpoolController)
 
 
 def traced(call: Call) -> tuple[Any, float]:
@@ -83,6 +105,7 @@ def run(race: Race, rounds: int) -> Result:
             theirs, peaks[name] = traced(call)
             if race.agree and not race.agree(answer, theirs):
                 raise AssertionError(f"{race.call} on {race.data} disagrees with {name}")
-        times = interleave({"ours": race.ours, **race.peers}, rounds)
-    peer = min(race.peers, key=times.__getitem__)
-    return Result(race.call, race.data, peer, times["ours"], times[peer], megabytes, peaks[peer])
+        times = interleave(race.ours, race.peers, rounds)
+    ours, peer = times.pop("ours"), min(times, key=times.__getitem__)
+    peak = peaks[peer.removesuffix(", one BLAS thread")]
+    return Result(race.call, race.data, peer, ours, times[peer], megabytes, peak)

@@ -5,7 +5,7 @@ import numpy as np
 from sklearn_bayesdecision import GaussianBayes, LeastSquaresLinearClassifier
 
 from .data import table
-from .harness import interleave
+from .harness import seconds
 from .tables import LARGE, describe, shrunk
 
 
@@ -33,10 +33,10 @@ def report(quick: bool) -> list[list[str]]:
             ),
         }
         calls = {name: call for name, (call, _) in kernels.items()}
-        times = interleave(
-            {**calls, "dgemm": lambda: square @ square, "pass": lambda X=X, v=ones: X @ v},
-            1 if quick else 5,
-        )
+        calls |= {"dgemm": lambda: square @ square, "pass": lambda X=X, v=ones: X @ v}
+        times = {
+            name: min(seconds(call, 0, not quick) for _ in range(3)) for name, call in calls.items()
+        }
         for name, (_, flops) in kernels.items():
             bounds = {
                 "dgemm": flops * times["dgemm"] / (2 * len(square) ** 3),

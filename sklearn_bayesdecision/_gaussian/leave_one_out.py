@@ -136,7 +136,7 @@ class _LeaveOneOut:
             own = self.to_origin.measure_blocks(deviations)
             downdate = self.unshrunk[:, None] * lost * self.pooling / self.pooled_divisor
             rescale = self.pooled_divisor / self._pooled_divisor(weights) if self.is_tied else 1.0
-            others = self._other_classes(k, rows.X, own.distances, downdate, target_loss)
+            others = self._other_classes(k, rows.X, own, downdate, target_loss)
             result = _log_likelihood(others, rescale, self.other_tails)
         else:
             result = self.whole.log_likelihood(rows.X)
@@ -184,10 +184,15 @@ class _LeaveOneOut:
         return np.where(loss < 1 - 1e-6, loss, 0.0)
 
     def _other_classes(
-        self, k: int, X: Array, lengths: Array, downdate: Array, target_loss: Array | None
+        self, k: int, X: Array, own: Measure, downdate: Array, target_loss: Array | None
     ) -> Measure:
-        """``lengths`` are the squared ones of ``X - means[k]`` under each class's covariance."""
-        measure, missing = self.to_means.measure_blocks(X), np.isnan(X)
+        """``own`` measures ``X - means[k]`` under each class's covariance."""
+        lengths, missing = own.distances, np.isnan(X)
+        if self.is_tied:  # the other distances differ from it by linear terms
+            scores = self.to_means.scores(X)
+            measure = own._replace(distances=lengths + 2 * (scores[k] - scores))
+        else:
+            measure = self.to_means.measure_blocks(X)
         mean = np.where(missing, np.nan, self.means[k]) if missing.any() else self.means[k, None]
         gaps = self.to_means.measure_blocks(mean).distances
         crossed = (measure.distances + lengths - gaps) / 2  # by the law of cosines

@@ -47,6 +47,9 @@ def centred(X: Array, centre: Array | None) -> Array:
 
 def thin_product(coef: Array, X: Array) -> Array:
     """``coef @ X.T`` for a Fortran-ordered ``coef`` with few rows."""
+    if 1 < len(coef) <= min(7, X.shape[1] // 24) and len(X) >= 16:
+        # With so few, repacking the rows would cost more than reading them once for each.
+        return np.matmul(X, np.ascontiguousarray(coef)[:, :, None])[:, :, 0]
     slab = max(_SLAB_VALUES // X.shape[1], 64)
     if len(X) <= 2 * slab:
         return coef @ X.T

@@ -70,13 +70,29 @@ def map_rows(
     elif len(X) <= chunk_rows:
         result = with_blas_limit(lambda: compute(X[:]))
     else:
-        first = with_blas_limit(lambda: compute(X[:1]))
-        require_memory(len(X) * first.nbytes, "The result", "Pass fewer rows at a time.")
-        out = np.empty((len(X), *first.T.shape[1:]), first.dtype, "C" if rows_first else "F")
-        slices = row_slices(len(X), chunk_rows)
-        run_chunks(lambda rows: np.copyto(out[rows], compute(X[rows]).T, "unsafe"), slices)
-        result = out.T
+        result = _map_chunks_into_one(compute, X, chunk_rows, "C" if rows_first else "F").T
     return np.ascontiguousarray(result.T) if rows_first else result
+
+
+def _map_chunks_into_one(
+    compute: Callable[[Array], Array], X: Array, chunk_rows: int, order: Any
+) -> Array:
+    """The transposed results (n, ...). The first chunk to finish shows their shape and dtype."""
+    out: list[Array] = []
+    lock = threading.Lock()
+
+    def write(rows: slice) -> None:
+        result = compute(X[rows]).T
+        with lock:
+            if not out:
+                require_memory(
+                    len(X) * result[:1].nbytes, "The result", "Pass fewer rows at a time."
+                )
+                out.append(np.empty((len(X), *result.shape[1:]), result.dtype, order))
+        np.copyto(out[0][rows], result, "unsafe")
+
+    run_chunks(write, row_slices(len(X), chunk_rows))
+    return out[0]
 
 
 class _Run:

@@ -1,6 +1,7 @@
 """Run the benchmarks, and write their tables and a chart."""
 
 import argparse
+import warnings
 from pathlib import Path
 
 from . import (
@@ -71,6 +72,8 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.suites) - set(names):
         parser.error(f"unknown suites: {', '.join(unknown)}")
+    # GaussianNB without smoothing divides by zero on sparse tables, where only its time counts.
+    warnings.filterwarnings("ignore", category=RuntimeWarning, module="sklearn")
     options.out.mkdir(parents=True, exist_ok=True)
 
     sections, charted = [report.machine()], []

@@ -9,18 +9,20 @@ import numpy as np
 from .._runtime.arrays import Array
 from .._runtime.chunks import map_chunks
 
-# Two rows of a small or rounded sample are equal this often, to no harm.
-_HARMLESS_TIES = 0.01
+# Values are equal this often in a small sample, or in 8-bit pixels, to no harm. From the second
+# chance on, a column is widened in full.
+_HARMLESS_TIES, _HARMFUL_TIES = 0.06, 0.15
 _SAMPLE_ROWS = 1024
 
 
 def widening_for(chances: Array) -> Array:
     """The variance to add, in pooled units. A rare flag gets most: its ones lie far out."""
+    chances = np.interp(chances, [_HARMLESS_TIES, _HARMFUL_TIES, 1], [0, _HARMFUL_TIES, 0.99])
     return chances / np.sqrt(1 - chances)
 
 
 def tie_chances(X: Array, weights: Array) -> Array:
-    """The chance (d,) that two rows of ``X`` (n, d) have the same value, beyond the harmless."""
+    """The chance (d,) that two rows of ``X`` (n, d) have the same value, or 0 if it is slight."""
     is_even = weights.min() == weights.max()
 
     def chance(column: Array, weights: Array) -> float:
@@ -35,6 +37,6 @@ def tie_chances(X: Array, weights: Array) -> Array:
         some = slice(None, None, len(X) // _SAMPLE_ROWS | 1)
         if is_even and some.step > 1 and chance(X[some, j], weights[some]) < _HARMLESS_TIES / 2:
             return 0.0
-        return max(chance(X[:, j], weights) - _HARMLESS_TIES, 0.0)
+        return chance(X[:, j], weights)
 
     return np.array(map_chunks(of_column, range(X.shape[1])))

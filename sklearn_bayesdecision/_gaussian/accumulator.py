@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from .._data.sparse import without_duplicates
-from .._runtime.arrays import Array, centred, ratio, refuse_infinity
+from .._runtime.arrays import Array, centred, product, ratio, refuse_infinity
 from .moments import DiagonalMoments, Moments
 
 # Summing by a dense one-hot product beats a sparse one with few classes, or few multiplications.
@@ -55,7 +55,7 @@ class MomentAccumulator:
         classes, codes = _class_range(codes)
         n_classes = classes.stop - classes.start
         members = membership(codes, weights, n_classes, deviations)
-        sums, observed = members @ deviations, None
+        sums, observed = product(members, deviations), None
         if X is not None and not isfinite(sums.sum()):
             missing = ~np.isfinite(deviations)
             incomplete = missing.any(axis=1)
@@ -68,7 +68,7 @@ class MomentAccumulator:
                 deviations, codes = deviations[rows], codes[rows]
                 weights = None if weights is None else weights[rows]
                 members = membership(codes, weights, n_classes, deviations)
-            sums = members @ deviations
+            sums = product(members, deviations)
         count, weight = _totals(codes, weights, n_classes, members)
         products = self.kind.products(deviations, codes, weights, members)
         observed = weight[:, None] if observed is None else observed

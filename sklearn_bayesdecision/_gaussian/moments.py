@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._persistence.saved_form import record
-from .._runtime.arrays import Array, gather, ratio, spread_out
+from .._runtime.arrays import Array, gather, product, ratio, spread_out
 from .._runtime.lazy import lazy
 from .._runtime.memory import require_memory
 
@@ -200,7 +200,7 @@ class FullMoments(Moments):
         result = np.empty((members.shape[0], rows.shape[1], rows.shape[1]))
         starts = codes.searchsorted(np.arange(len(result), dtype=codes.dtype)).tolist()
         for out, start, stop in zip(result, starts, [*starts[1:], len(rows)]):
-            np.matmul(rows[start:stop].T, rows[start:stop], out=out)
+            out[...] = product(rows[start:stop].T, rows[start:stop])
         return result
 
     @staticmethod
@@ -224,7 +224,7 @@ class TiedMoments(Moments):
 
     @staticmethod
     def outer(rows: Array) -> Array:
-        return (rows.T @ rows)[None]
+        return product(rows.T, rows)[None]
 
     @staticmethod
     def owner(classes: slice) -> slice:
@@ -251,7 +251,7 @@ class DiagonalMoments(Moments):
     def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
         if weights is not None and not weights.all():
             rows = rows * (weights > 0)[:, None]  # or an overflow there would give NaN
-        return members @ np.square(rows)
+        return product(members, np.square(rows))
 
     @staticmethod
     def outer(rows: Array) -> Array:

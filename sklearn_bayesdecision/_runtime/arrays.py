@@ -45,14 +45,21 @@ def centred(X: Array, centre: Array | None) -> Array:
     return np.subtract(X, centre, dtype=np.float64, order=working_order(X))
 
 
+def product(left: Any, right: Array) -> Array:
+    """``left @ right``. With a small result, ``matmul`` would keep the other threads waiting."""
+    if isinstance(left, np.ndarray) and left.flags.forc and right.flags.forc:
+        return np.dot(left, right)  # which releases the GIL, but copies strided arrays
+    return left @ right
+
+
 def thin_product(coef: Array, X: Array) -> Array:
     """``coef @ X.T`` for a Fortran-ordered ``coef`` with few rows."""
     if 1 < len(coef) <= min(7, X.shape[1] // 24) and len(X) >= 16:
         # With so few, repacking the rows would cost more than reading them once for each.
-        return np.matmul(X, np.ascontiguousarray(coef)[:, :, None])[:, :, 0]
+        return np.array([product(X, row) for row in np.ascontiguousarray(coef)])
     slab = max(_SLAB_VALUES // X.shape[1], 64)
     if len(X) <= 2 * slab:
-        return coef @ X.T
+        return product(coef, X.T)
     whole, out = len(X) // slab * slab, np.empty((len(coef), len(X)), coef.dtype)
     slabs = X[:whole].reshape(-1, slab, X.shape[1]).swapaxes(1, 2)
     np.matmul(coef, slabs, out=out[:, :whole].reshape(len(coef), -1, slab).swapaxes(0, 1))

@@ -68,6 +68,10 @@ def answers(model):
     }
 
 
+def small(arrays):
+    return {name: array for name, array in arrays.items() if array.size < 10_000}
+
+
 def through_joblib(model):
     buffer = io.BytesIO()
     joblib.dump(model, buffer)
@@ -100,7 +104,7 @@ def test_pickles_name_no_private_module():
     assert {text for text in texts if text.startswith("sklearn_bayes")} == {"sklearn_bayesdecision"}
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_released_pickles_load_whole(version):
     for model, method, arguments, result, attributes in pickle.loads(
         (FOLDER / f"format{version}.pkl").read_bytes()
@@ -122,7 +126,7 @@ def saved_states(version):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 @pytest.mark.parametrize("kind", ["Gaussian", "LeastSquares", "Histogram", "Minimum", "Block"])
 def test_released_states_answer_as_they_did(version, kind):
     cases = [case for case in saved_states(version) if kind.encode() in case[1][:90]]
@@ -178,7 +182,7 @@ def test_a_newer_format_is_refused(monkeypatch):
 
 if __name__ == "__main__":
     records = [
-        (m, method, args, getattr(m, method)(*args), answers(m))
+        (m, method, args, getattr(m, method)(*args), small(answers(m)))
         for m, method, args in fitted_cases()
     ]
     with open(FOLDER / f"format{FORMAT}.pkl", "xb") as file:

@@ -9,7 +9,7 @@ from time import perf_counter, sleep
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Call = Callable[[], Any]
 
@@ -26,7 +26,6 @@ class Race:
     ours: Call
     peers: dict[str, Call]
     agree: Callable[[Any, Any], bool] | None  # None where the peer fits another model
-    threads: int | None = None
 
 
 @dataclass(frozen=True)
@@ -98,14 +97,13 @@ def traced(call: Call) -> tuple[Any, float]:
 
 
 def run(race: Race, rounds: int) -> Result:
-    with threadpool_limits(race.threads):
-        answer, megabytes = traced(race.ours)
-        peaks = {}
-        for name, call in race.peers.items():
-            theirs, peaks[name] = traced(call)
-            if race.agree and not race.agree(answer, theirs):
-                raise AssertionError(f"{race.call} on {race.data} disagrees with {name}")
-        times = interleave(race.ours, race.peers, rounds)
+    answer, megabytes = traced(race.ours)
+    peaks = {}
+    for name, call in race.peers.items():
+        theirs, peaks[name] = traced(call)
+        if race.agree and not race.agree(answer, theirs):
+            raise AssertionError(f"{race.call} on {race.data} disagrees with {name}")
+    times = interleave(race.ours, race.peers, rounds)
     ours, peer = times.pop("ours"), min(times, key=times.__getitem__)
     peak = peaks[peer.removesuffix(", one BLAS thread")]
     return Result(race.call, race.data, peer, ours, times[peer], megabytes, peak)

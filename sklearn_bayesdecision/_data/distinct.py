@@ -16,6 +16,7 @@ from .hashing import hash_rows, hash_sparse_rows
 from .rows import Table
 from .sparse import SparseRows
 
+_FEW_VALUES = 2**14  # are hashed faster dense than sparse
 # A key is a group's number in its high bits, and then a row's hash.
 _HASH_BITS = np.uint64(44)
 _HASH_MASK = np.uint64(2**44 - 1)
@@ -45,6 +46,8 @@ class DistinctRows:
             passes = [slice(None, None, (step - 1) | 1)]
         elif len(table.X) > 1.5 * enough:
             passes = [slice(enough)]
+        if _first_column_shows_plenty(table, passes[0] if passes else slice(None), cap, jointly):
+            return cls(found.keys, np.ones_like(plenty), cap)
         for piece in passes + row_slices(len(table.X), max(CHUNK_VALUES, enough)):
             if found.plenty.all():
                 break
@@ -96,6 +99,24 @@ class DistinctRows:
         return type(self)(keys | self.keys & _HASH_MASK, plenty, self.cap)
 
 
+def _first_column_shows_plenty(table: Table, rows: slice, cap: int, jointly: bool) -> bool:
+    """Rows that differ in one column are distinct, which spares measured data the hashing."""
+    if not isinstance(table.X, np.ndarray) or len(table.X) < cap * (
+        1 if jointly else table.n_classes
+    ):
+        return False
+    values = table.X[rows, 0]
+    order = values.argsort()
+    # As the hashes do, compare in float64: large integers may round to one value.
+    values = values[order].astype(np.float64, copy=False)
+    firsts = order[1:][values[1:] > values[:-1]]
+    if table.weights is not None:
+        firsts = firsts[table.weights[rows][firsts] > 0]
+    if jointly:
+        return len(firsts) >= cap
+    return bool(np.bincount(table.codes[rows][firsts], None, table.n_classes).min() >= cap)
+
+
 def _groups(keys: Array) -> Array:
     return (keys >> _HASH_BITS).astype(np.intp)
 
@@ -103,7 +124,7 @@ def _groups(keys: Array) -> Array:
 def row_hashes(X: Array, rows: Array) -> Array:
     """A hash of each of these rows that is the same for any dtype and order: shape (n,)."""
     hashes = np.empty(len(rows), dtype=np.uint64)
-    if isinstance(X, SparseRows):
+    if isinstance(X, SparseRows) and len(rows) * X.shape[1] > _FEW_VALUES:
         for piece in row_slices(len(rows), CHUNK_VALUES * len(X) // (X.matrix.nnz + len(X))):
             hashes[piece] = hash_sparse_rows(X.sparse_rows(rows[piece]))
     else:

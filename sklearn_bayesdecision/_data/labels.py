@@ -129,6 +129,14 @@ def require_two_classes(classes: Array, who: str) -> None:
         )
 
 
+def labels_at(classes: Array, codes: Array) -> Array:
+    """``classes[codes]``."""
+    is_long = len(codes) > 2048 and classes.dtype.kind in "iu"
+    if is_long and (classes == np.arange(len(classes))).all():
+        return codes.astype(classes.dtype)
+    return classes.take(codes)
+
+
 def class_index(label: Any, classes: Array, name: str) -> int:
     if not np.isscalar(label) or label not in classes.tolist():
         raise ValueError(f"{name} {label!r} is unknown: the classes are {classes.tolist()}.")

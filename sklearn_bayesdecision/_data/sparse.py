@@ -6,6 +6,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._runtime.arrays import Array
+from .._runtime.lazy import lazy
+
+# A table this small is made dense whole, in less time than scipy takes to pick a row.
+_FEW_VALUES = 2**17
 
 
 class SparseRows:
@@ -27,8 +31,14 @@ class SparseRows:
 
     def __getitem__(self, index: Any) -> Array:
         rows, columns = index if isinstance(index, tuple) else (index, None)
+        if self.size <= _FEW_VALUES:
+            return self._dense[rows][:, slice(None) if columns is None else columns].copy()
         chosen = self.sparse_rows(rows)
         return (chosen if columns is None else chosen[:, columns]).toarray()
+
+    @lazy
+    def _dense(self) -> Array:
+        return self.matrix.toarray()
 
     def sparse_rows(self, rows: Array | slice) -> Any:
         """A CSR array of these rows. That of a run of rows is a view, where scipy would copy."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, validate_data
@@ -62,7 +62,9 @@ def is_missing(value: Any) -> bool:
 def checked_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     """``X`` as a DataFrame or 2-D array, after recording or comparing its width and names."""
     # scikit-learn's check costs more than a small prediction, so it sees only the other cases.
-    is_array = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMERIC
+    is_sparse = type(X) in (csr_array, csr_matrix) and getattr(estimator, "_takes_sparse", False)
+    is_array = type(X) is np.ndarray or is_sparse
+    is_array = is_array and X.ndim == 2 and min(X.shape) and X.dtype.kind in NUMERIC
     names = None if is_array else _plain_names(X)
     if is_array or names:
         state = vars(estimator)
@@ -71,10 +73,9 @@ def checked_table(estimator: Any, X: Any, *, reset: bool) -> Any:
             state["n_features_in_"] = X.shape[1]
             if names:
                 state["feature_names_in_"] = np.array(names, dtype=object)
-            return X
         known = state["feature_names_in_"].tolist() if "feature_names_in_" in state else None
         if state.get("n_features_in_") == X.shape[1] and known == names:
-            return X
+            return SparseRows(X) if is_sparse else X
     refuse_dask(X, type(estimator).__name__)
     table = as_table(X, issparse(X) and get_tags(estimator).input_tags.sparse)
     validate_data(

@@ -8,7 +8,7 @@ from .._persistence.saved_form import record
 from .._runtime.arrays import Array, centred, thin_product
 from .._runtime.chunks import CHUNK_VALUES
 from .._runtime.lazy import lazy
-from .shortcuts import Expansion
+from .shortcuts import LinearShortcut
 
 # Terms up to this size may cancel in a score: what is left is good to about 1e-10.
 HARMLESS = 1e6
@@ -49,7 +49,7 @@ class Affine:
         scores += constant
         return scores
 
-    def shortcut(self, offsets: Array | float = 0.0) -> Expansion:
+    def shortcut(self, offsets: Array | float = 0.0) -> LinearShortcut:
         """Of these scores plus ``offsets`` (K,)."""
         coef, origin, constant = self._terms
-        return Expansion(constant[:, 0] + offsets, coef, None, origin)
+        return LinearShortcut(constant[:, 0] + offsets, [coef], origin)

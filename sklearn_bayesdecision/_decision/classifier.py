@@ -13,20 +13,23 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator
+from .._data.labels import labels_at
 from .._data.parameters import class_priors
 from .._data.sparse import SparseChunks
 from .._data.tables import checked_table, is_dask, read_table
 from .._runtime.arrays import Array
-from .._runtime.chunks import CHUNK_VALUES, map_rows, with_blas_limit
+from .._runtime.chunks import CHUNK_VALUES, map_rows, stretched, with_blas_limit
 from .._runtime.lazy import forget, lazy
 from .discriminant import Discriminant
-from .posterior import best_class, decision_values, log_posterior, posterior
+from .posterior import as_scores, best_class, decision_values, log_posterior, posterior
 
 
 class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
     """A classifier whose model maps rows to scores (K, n) through ``_model.scores``."""
 
     _saved: ClassVar = {"statistics": "_statistics", "settings": "_settings", "model": "_model"}
+
+    _takes_sparse = True  # as the tags say, which are slow to build
 
     classes_: Array
     n_features_in_: int
@@ -39,7 +42,7 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = self._takes_sparse
         return tags
 
     @lazy
@@ -69,7 +72,9 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
     def _read(self, X: Any) -> Array:
         return read_table(self, X, reset=False)
 
-    def _map_rows(self, X: Any, compute: Callable[[Array], Array], chunk_rows: int = 0) -> Array:
+    def _map_rows(
+        self, X: Any, compute: Callable[[Array], Array], chunk_rows: int = 0, stretch: int = 4
+    ) -> Array:
         """``compute`` on the rows of ``X``, chunk by chunk; lazily for Dask."""
         if type(X) is not np.ndarray and is_dask(X):
             from .._data.dask import map_lazily, schema
@@ -77,9 +82,11 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
             checked_table(self, schema(X), reset=False)
             snapshot, example = copy(self), map_rows(compute, np.zeros((1, self.n_features_in_)), 1)
             return map_lazily(
-                lambda rows: snapshot._map_rows(rows, compute, chunk_rows), X, example[:0]
+                lambda rows: snapshot._map_rows(rows, compute, chunk_rows, stretch), X, example[:0]
             )
-        return map_rows(compute, self._read(X), chunk_rows or self._model.chunk_rows)
+        rows = self._read(X)
+        chunk_rows = chunk_rows or stretched(self._model.chunk_rows, len(rows), stretch)
+        return map_rows(compute, rows, chunk_rows)
 
     def _map_scores(
         self, X: Any, decide: Callable[[Array], Array], needs_winner_only: bool = False
@@ -93,18 +100,20 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
             return self._map_rows(X, lambda rows: finish(exact(rows)))
 
         def of_dense(rows: Array) -> Array:
-            return (
-                decide(shortcut.winners(rows, exact)) if needs_winner_only else decide(exact(rows))
-            )
+            return decide(shortcut.winners(rows, exact) if needs_winner_only else exact(rows))
 
+        stretch = shortcut.stretch if needs_winner_only else 4
         if not issparse(X):
-            return self._map_rows(X, of_dense)
+            return self._map_rows(X, of_dense, stretch=stretch)
         rows: Any = self._read(X)
         if (of_sparse := shortcut.of_sparse(rows.matrix)) is None:
-            return map_rows(of_dense, rows, model.chunk_rows)
-        chunk_rows = 2 * CHUNK_VALUES // (len(self.classes_) + rows.matrix.nnz // len(rows)) + 1
-        chunks = cast(Array, SparseChunks(rows.matrix))
-        return map_rows(lambda chunk: finish(of_sparse(chunk)), chunks, chunk_rows)
+            return map_rows(of_dense, rows, stretched(model.chunk_rows, len(rows), stretch))
+        chunk_rows = CHUNK_VALUES // (len(self.classes_) + rows.matrix.nnz // len(rows)) + 1
+        return map_rows(
+            lambda chunk: finish(as_scores(of_sparse(chunk))),
+            cast(Array, SparseChunks(rows.matrix)),
+            stretched(chunk_rows, len(rows)),
+        )
 
     def predict(self, X: ArrayLike) -> Array:
         """Give each row its best class.
@@ -118,7 +127,7 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         ndarray of shape (n_samples,)
         """
         classes: Any = vars(self).get("classes_")
-        return self._map_scores(X, lambda best: np.take(classes, best), needs_winner_only=True)
+        return self._map_scores(X, lambda best: labels_at(classes, best), needs_winner_only=True)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Compute the accuracy.
@@ -155,7 +164,8 @@ class ProbabilisticClassifier(ScoringClassifier):
     @lazy
     def priors_(self) -> Array:
         """The prior of each class: shape (n_classes,)."""
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         return class_priors(self._settings["priors"], self.classes_, self._class_weights)
 
     def predict_proba(self, X: ArrayLike) -> Array:

@@ -6,6 +6,13 @@ from .._runtime.arrays import Array, log
 
 # The least score that is reported. Sums of a few of them are still finite.
 LOWEST = -float(np.finfo(np.float64).max) / 4
+# Reducing over the classes is slow along a contiguous axis that is shorter than this.
+_LONG_AXIS = 48
+
+
+def by_class(scores: Array) -> Array:
+    """From scores (n, K) to (K, n), in the memory order that suits the steps here."""
+    return scores.T if scores.shape[1] >= _LONG_AXIS else np.ascontiguousarray(scores.T)
 
 
 def _softmax(scores: Array) -> tuple[Array, Array]:
@@ -80,7 +87,7 @@ def best_class(scores: Array) -> Array:
     """``scores.argmax(axis=0)``, without the transposed copy that numpy would make."""
     if len(scores) <= 2:  # one row is a margin between two classes
         return (scores[-1] > (scores[0] if len(scores) == 2 else 0)).view(np.uint8)
-    if scores.size < 2048:
+    if scores.size < 2048 or scores.strides[0] == scores.itemsize:
         return scores.argmax(axis=0)
     countdown = np.arange(len(scores), 0, -1, dtype=np.min_scalar_type(len(scores)))
     is_best = (scores == scores.max(axis=0)).view(np.uint8)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from .._data.sparse import without_duplicates
-from .._runtime.arrays import Array, thin_product
+from .._runtime.arrays import Array, centred, is_moderate, reduce_columns, thin_product
 from .._runtime.lazy import lazy
-from .posterior import best_class
+from .posterior import best_class, by_class
 
 # Fewer multiplications than this do not repay the checks.
 _LEAST_WORK = 2**19
@@ -34,12 +34,14 @@ def suits_float32(sizes: Array) -> bool:
 class Shortcut(ABC):
     """Of a model's scores (K, n), priors included."""
 
+    stretch = 4  # how many times longer than the model's own its chunks may be
+
     @abstractmethod
     def pays_in_float32(self, X: Array) -> bool: ...
 
     @abstractmethod
     def rough_scores(self, X: Array) -> tuple[Array, Array]:
-        """The scores in float32, and a bound (n,) on the error of each row's."""
+        """The scores in float32, and a bound on the error of each row's: (n,), or one for all."""
 
     def of_sparse(self, matrix: Any) -> Callable[[Any], Array] | None:
         """A function from slices of this CSR matrix to their scores, if that beats dense rows."""
@@ -48,11 +50,14 @@ class Shortcut(ABC):
     def winners(self, X: Array, exact_scores: Callable[[Array], Array]) -> Array:
         """``best_class(exact_scores(X))``."""
         if not self.pays_in_float32(X):
-            return best_class(exact_scores(X))
+            return self.exact_winners(X, exact_scores)
         best, is_sure = _sure_winners(*self.rough_scores(X))
         if len(unsure := np.flatnonzero(~is_sure)):
-            best[unsure] = best_class(exact_scores(X[unsure]))
+            best[unsure] = self.exact_winners(X[unsure], exact_scores)
         return best
+
+    def exact_winners(self, X: Array, exact_scores: Callable[[Array], Array]) -> Array:
+        return best_class(exact_scores(X))
 
 
 def _sure_winners(scores: Array, error: Array) -> tuple[Array, Array]:
@@ -67,51 +72,25 @@ def _sure_winners(scores: Array, error: Array) -> tuple[Array, Array]:
 
 
 class Expansion(Shortcut):
-    """The scores ``constant + linear @ z + squares @ z**2``, where z is the row less ``origin``."""
+    """The scores ``constant + terms[0] @ z + terms[1] @ z**2``, for z the row less ``origin``."""
 
-    def __init__(
-        self, constant: Array, linear: Array, squares: Array | None, origin: Array | None
-    ) -> None:
-        self.constant, self.origin = constant[:, None], origin
-        self.terms = [linear] if squares is None else [linear, squares]  # each (K, d)
+    stretch = 8
+
+    def __init__(self, constant: Array, terms: list[Array], origin: Array | None) -> None:
+        self.constant, self.terms, self.origin = constant[:, None], terms, origin  # terms: (K, d)
 
     @lazy
-    def _in_float32(self) -> tuple[list[Array], Array, np.float32] | None:
-        """The terms; weights (2, d) on z**2 that bound each one's size; the constant's size."""
-        sizes = np.array([abs(term).max(axis=0) for term in self.terms])
-        if not suits_float32(sizes[0]) or not suits_float32(np.sqrt(sizes[-1])):
-            return None
-        # By Cauchy and Schwarz, in units in which every column's largest coefficient is 1.
-        length = np.square(self.terms[0] / np.where(sizes[0], sizes[0], 1)).sum(axis=1).max()
-        sizes[0] = length * sizes[0] ** 2
-        terms = [np.asfortranarray(term, np.float32) for term in self.terms]
-        constant = abs(self.constant).max(where=np.isfinite(self.constant), initial=0.0)
-        return terms, np.asfortranarray(sizes, np.float32), np.float32(constant)
+    def _largest_constant(self) -> float:
+        return float(abs(self.constant).max(where=np.isfinite(self.constant), initial=0.0))
 
-    def pays_in_float32(self, X: Array) -> bool:
-        n_products = len(self.constant) * len(self.terms)
-        is_cheap = n_products >= 24 or (X.dtype == np.float32 and X.shape[1] >= 8)
-        return is_cheap and X.size * (n_products + 8) > _LEAST_WORK and bool(self._in_float32)
-
-    def rough_scores(self, X: Array) -> tuple[Array, Array]:
-        assert self._in_float32 is not None
-        terms, weights, constant = self._in_float32
-        Z = (X if self.origin is None else X - self.origin).astype(np.float32, copy=False)
-        squares = np.square(Z)
-        scores, sizes = thin_product(terms[0], Z), thin_product(weights, squares)
-        size = np.sqrt(sizes[0]) + constant
-        if len(terms) == 2:
-            scores += thin_product(terms[1], squares)
-            size += sizes[1]
-        scores += self.constant.astype(np.float32)
-        return scores, rounding_bound(X.shape[1]) * size
+    def _rounded(self, X: Array) -> Array:
+        return (X if self.origin is None else X - self.origin).astype(np.float32, copy=False)
 
     def of_sparse(self, matrix: Any) -> Callable[[Any], Array] | None:
-        n_classes, values = len(self.constant), matrix.data
-        # A sparse product takes about as long for each term as a dense one does for 12.
-        is_faster = 12 * n_classes * matrix.nnz < (12 + n_classes) * np.prod(
-            matrix.shape, dtype=float
-        )
+        (n_rows, n_features), n_classes, values = matrix.shape, len(self.constant), matrix.data
+        # In the time of a dense multiplication: a sparse one takes 11, finding a stored value 90,
+        # and making a value dense 45.
+        is_faster = (11 * n_classes + 90) * len(values) < (n_classes + 45) * n_rows * n_features
         if self.origin is not None or not is_faster:
             return None
         if (
@@ -126,8 +105,87 @@ class Expansion(Shortcut):
         return [np.ascontiguousarray(term.T) for term in self.terms]
 
     def _sparse_scores(self, rows: Any) -> Array:
-        rows = without_duplicates(rows).astype(np.float64, copy=False)
-        scores = rows @ self._by_feature[0]
-        if len(self.terms) == 2:
+        if len(self.terms) == 1:
+            scores = rows @ self._by_feature[0]
+        else:
+            rows = without_duplicates(rows).astype(np.float64, copy=False)
+            scores = rows @ self._by_feature[0]
             scores += rows.power(2) @ self._by_feature[1]
-        return np.add(scores.T, self.constant, order="C")
+        scores = by_class(scores)
+        scores += self.constant
+        return scores
+
+
+class LinearShortcut(Expansion):
+    """Of scores with no squares. A single one is the margin between two classes."""
+
+    @lazy
+    def _in_float32(self) -> tuple[Array, Array, Array] | None:
+        """The coefficients, their sizes and the constant."""
+        (coef,) = self.terms
+        if not suits_float32(abs(coef).max(axis=0)):
+            return None
+        coef = np.asfortranarray(coef, np.float32)
+        return coef, abs(coef), self.constant.astype(np.float32)
+
+    def pays_in_float32(self, X: Array) -> bool:
+        n_scores = len(self.constant)
+        is_cheap = n_scores >= 12 or (X.dtype == np.float32 and n_scores * X.shape[1] >= 16)
+        return (
+            is_cheap
+            and X.size * (n_scores + 8) + 12 * n_scores * len(X) > 4 * _LEAST_WORK
+            and bool(self._in_float32)
+        )
+
+    def rough_scores(self, X: Array) -> tuple[Array, Array]:
+        assert self._in_float32 is not None
+        coef, sizes, constant = self._in_float32
+        Z = self._rounded(X)
+        # A row with NaN gets no winner, so it need not spoil the bound for the others.
+        peaks = np.fmax(reduce_columns(np.fmax, Z), -reduce_columns(np.fmin, Z))
+        scores = thin_product(coef, Z)
+        scores += constant
+        size = sizes.dot(peaks).max() + self._largest_constant
+        return scores, np.array(rounding_bound(X.shape[1]) * size, np.float32)
+
+    def exact_winners(self, X: Array, exact_scores: Callable[[Array], Array]) -> Array:
+        scores = thin_product(self.terms[0], centred(X, self.origin))
+        if not is_moderate(scores):
+            return best_class(exact_scores(X))
+        scores += self.constant
+        return best_class(scores)
+
+
+class DiagonalShortcut(Expansion):
+    """Of scores with squares. One far value can make those large, so each row has its own bound."""
+
+    @lazy
+    def _in_float32(self) -> tuple[Array, Array] | None:
+        """The terms. Under the second are two rows of weights on z**2, which bound their sizes."""
+        sizes = np.array([abs(term).max(axis=0) for term in self.terms])
+        if not suits_float32(sizes[0]) or not suits_float32(np.sqrt(sizes[1])):
+            return None
+        # By Cauchy and Schwarz, in units in which every column's largest coefficient is 1.
+        length = np.square(self.terms[0] / np.where(sizes[0], sizes[0], 1)).sum(axis=1).max()
+        sizes[0] = length * sizes[0] ** 2
+        linear, squares = self.terms[0], np.vstack([self.terms[1], sizes])
+        return np.asfortranarray(linear, np.float32), np.asfortranarray(squares, np.float32)
+
+    def pays_in_float32(self, X: Array) -> bool:
+        n_classes = len(self.constant)
+        is_cheap = n_classes >= 8 or (X.dtype == np.float32 and X.shape[1] >= 8)
+        return (
+            is_cheap
+            and X.size * (n_classes + 4) + 6 * n_classes * len(X) > _LEAST_WORK
+            and bool(self._in_float32)
+        )
+
+    def rough_scores(self, X: Array) -> tuple[Array, Array]:
+        assert self._in_float32 is not None
+        linear, squares = self._in_float32
+        Z = self._rounded(X)
+        scores, of_squares = thin_product(linear, Z), thin_product(squares, np.square(Z))
+        scores += of_squares[:-2]
+        scores += self.constant.astype(np.float32)
+        size = np.sqrt(of_squares[-2]) + of_squares[-1] + self._largest_constant
+        return scores, rounding_bound(X.shape[1]) * size

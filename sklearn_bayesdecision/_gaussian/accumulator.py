@@ -8,11 +8,12 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from .._data.sparse import without_duplicates
-from .._runtime.arrays import Array, centred, product, ratio, refuse_infinity
+from .._runtime.arrays import Array, centred, ratio, refuse_infinity, weighted_sums
 from .moments import DiagonalMoments, Moments
 
-# Summing by a dense one-hot product beats a sparse one with few classes, or few multiplications.
-_DENSE_CLASSES, _DENSE_WORK = 8, 2**19
+# A dense one-hot product beats a sparse one on few multiplications, or on rows stored by column,
+# which the sparse one would copy, in few classes.
+_DENSE_WORK, _DENSE_CLASSES = 2**18, 8
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,11 @@ class MomentAccumulator:
         classes, codes = _class_range(codes)
         n_classes = classes.stop - classes.start
         members = membership(codes, weights, n_classes, deviations)
-        sums, observed = product(members, deviations), None
+        if not isinstance(members, np.ndarray):
+            deviations = np.ascontiguousarray(deviations)
+        elif not deviations.flags.forc:  # or products would hold the GIL
+            deviations = deviations.copy("K")
+        sums, observed = weighted_sums(members, deviations), None
         if X is not None and not isfinite(sums.sum()):
             missing = ~np.isfinite(deviations)
             incomplete = missing.any(axis=1)
@@ -68,8 +73,8 @@ class MomentAccumulator:
                 deviations, codes = deviations[rows], codes[rows]
                 weights = None if weights is None else weights[rows]
                 members = membership(codes, weights, n_classes, deviations)
-            sums = product(members, deviations)
-        count, weight = _totals(codes, weights, n_classes, members)
+            sums = weighted_sums(members, deviations)
+        count, weight = _totals(codes, weights, n_classes)
         products = self.kind.products(deviations, codes, weights, members)
         observed = weight[:, None] if observed is None else observed
         return Part(classes, count, weight, observed, sums, products)
@@ -115,15 +120,15 @@ def _class_range(codes: Array) -> tuple[slice, Array]:
     return slice(first, last + 1), codes - first if first else codes
 
 
-def _totals(
-    codes: Array, weights: Array | None, n_classes: int, members: Any = None
-) -> tuple[Array, Array]:
+def _totals(codes: Array, weights: Array | None, n_classes: int) -> tuple[Array, Array]:
     """Each class's count of rows with a non-zero weight, and its weight."""
-    if isinstance(members, np.ndarray) and n_classes <= 4:  # faster than counting
-        weight = members.sum(axis=1)
+    if weights is not None:
+        return np.bincount(codes, weights > 0, n_classes), np.bincount(codes, weights, n_classes)
+    if len(codes) > 2048 * n_classes and n_classes <= 8:  # faster than bincount
+        count = np.array([np.count_nonzero(codes == k) for k in range(n_classes)], np.float64)
     else:
-        weight = np.bincount(codes, weights, n_classes).astype(np.float64, copy=False)
-    return weight if weights is None else np.bincount(codes, weights > 0, n_classes), weight
+        count = np.bincount(codes, None, n_classes).astype(np.float64)
+    return count, count
 
 
 def shared_part(X: Array, members: Array) -> Part:
@@ -134,9 +139,8 @@ def shared_part(X: Array, members: Array) -> Part:
 
 def membership(codes: Array, weights: Array | None, n_classes: int, rows: Array) -> Any:
     """The (K, n) matrix that holds each row's weight at its class, to sum ``rows`` (n, d)."""
-    # A sparse product would first copy rows that are stored by column.
-    most = _DENSE_CLASSES * (1 if rows.flags.c_contiguous or rows.shape[1] < 16 else 8)
-    if n_classes <= most or n_classes * len(rows) * (rows.shape[1] + 16) < _DENSE_WORK:
+    is_by_column = not rows.flags.c_contiguous and n_classes <= _DENSE_CLASSES
+    if is_by_column or (n_classes + 8) * len(rows) * (rows.shape[1] + 8) < _DENSE_WORK:
         members = codes == np.arange(n_classes, dtype=codes.dtype)[:, None]
         return members.astype(np.float64) if weights is None else members * weights
     entries = np.ones(len(codes)) if weights is None else weights

@@ -140,7 +140,9 @@ class LinearGaussians(CorrelatedGaussians):
         return ClosedForm(self.affine, lambda scores: scores)
 
     def shortcut(self, log_priors: Array) -> Shortcut:
-        return self.affine.shortcut(log_priors)
+        if len(self.means) == 2 and np.isfinite(log_priors).all():
+            return self._margin.shortcut(log_priors[1] - log_priors[0])
+        return self.affine.shortcut(log_priors - log_priors.max())
 
     def _fast_scores(self, X: Array) -> Array:
         if len(self.means) != 2:

@@ -13,7 +13,7 @@ import numpy as np
 from .._decision.discriminant import ClosedForm
 from .._decision.posterior import LOWEST
 from .._decision.shortcuts import Shortcut
-from .._runtime.arrays import Array, refuse_infinity, take_rows
+from .._runtime.arrays import Array, is_moderate, refuse_infinity, take_rows
 from .covariance.base import Covariance
 
 # A row that overflows is pulled in to this many deviations, where its squares are finite.
@@ -57,7 +57,7 @@ class Gaussians(ABC):
             refuse_infinity(X)
             return self._careful_scores(X.astype(np.float64, copy=False))
         scores = self._fast_scores(X)
-        if not isfinite(scores.sum()):
+        if not is_moderate(scores) and not np.isfinite(scores).all():
             bad, rows = _bad_rows(X, scores)
             scores[:, bad] = self._careful_scores(rows)
         return scores

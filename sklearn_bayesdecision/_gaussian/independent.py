@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._decision.affine import HARMLESS, rows_for_products
-from .._decision.shortcuts import Expansion
+from .._decision.shortcuts import DiagonalShortcut
 from .._runtime.arrays import Array, centred, refuse_infinity, thin_product
 from .._runtime.lazy import lazy
 from .covariance.base import Covariance
@@ -41,11 +41,11 @@ class IndependentGaussians(Gaussians):
         active = self.standardizer.active
         return 0.5 * np.log(np.where(active, self._precisions / (2 * np.pi), 1.0))
 
-    def shortcut(self, log_priors: Array) -> Expansion | None:
+    def shortcut(self, log_priors: Array) -> DiagonalShortcut | None:
         if len(self._unexpanded):
             return None
         constant = self._constant[:, 0] + log_priors
-        return Expansion(constant, self._linear, self._contrast, self._origin)
+        return DiagonalShortcut(constant, [self._linear, self._contrast], self._origin)
 
     def _expand(self, Z: Array, quadratic: Array, missing: Array | None = None) -> Array:
         scores = thin_product(self._linear, Z)

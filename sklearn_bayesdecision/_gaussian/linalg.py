@@ -15,6 +15,8 @@ def rounding_tolerance(n_features: int) -> float:
 
 def diagonals(matrices: Array) -> Array:
     """A writable view (..., d) of the diagonals of matrices (..., d, d)."""
+    if matrices.flags.c_contiguous and matrices.size:  # several times faster
+        return matrices.reshape(*matrices.shape[:-2], -1)[..., :: matrices.shape[-1] + 1]
     return np.einsum("...ii->...i", matrices)
 
 
@@ -49,6 +51,20 @@ def inverse_factors(matrices: Array, tolerance: float) -> tuple[Array, Array]:
     # The trace of the inverse correlation matrix bounds its smallest eigenvalue.
     trace = (np.einsum("kij,kij->kj", inverses, inverses) * diagonals(matrices)).sum(axis=1)
     return inverses, singular | ~(trace * tolerance < 1)
+
+
+def solve_if_regular(matrix: Array, targets: Array, tolerance: float) -> Array | None:
+    """``inv(matrix) @ targets``, or None if ``inverse_factors`` would call the matrix singular."""
+    scale = np.sqrt(matrix.diagonal())[:, None]
+    factor, failed = lapack.dpotrf((matrix / (scale * scale.T)).T, lower=False, overwrite_a=True)
+    if failed:
+        return None
+    # Told that the matrix has norm 1, LAPACK estimates the reciprocal of its inverse's norm. That
+    # bounds the trace of the inverse, so only a doubtful matrix needs inverting.
+    is_doubtful = not lapack.dpocon(factor, 1.0)[0] > tolerance * len(matrix)
+    if is_doubtful and not np.square(invert_triangle(factor.T)).sum() * tolerance < 1:
+        return None
+    return lapack.dpotrs(factor, targets / scale)[0] / scale
 
 
 class RowSpace(NamedTuple):

@@ -8,9 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._persistence.saved_form import record
-from .._runtime.arrays import Array, gather, product, ratio, spread_out
+from .._runtime.arrays import Array, gather, product, ratio, spread_out, weighted_sums
 from .._runtime.lazy import lazy
 from .._runtime.memory import require_memory
+from .linalg import diagonals
 
 # With fewer values of a feature, a class's own mean and variance are not wholly trusted.
 _FEWEST_VALUES = 6
@@ -75,7 +76,7 @@ class Moments:
     @property
     def squares(self) -> Array:
         """A view of each scatter's diagonal."""
-        return np.einsum("kii->ki", self.scatter)
+        return diagonals(self.scatter)
 
     def divisors(self, ddof: int) -> tuple[Array, Array]:
         """What divides each scatter (G,), and their sum, to give a covariance."""
@@ -251,7 +252,7 @@ class DiagonalMoments(Moments):
     def products(rows: Array, codes: Array, weights: Array | None, members: Any) -> Array:
         if weights is not None and not weights.all():
             rows = rows * (weights > 0)[:, None]  # or an overflow there would give NaN
-        return product(members, np.square(rows))
+        return weighted_sums(members, np.square(rows))
 
     @staticmethod
     def outer(rows: Array) -> Array:

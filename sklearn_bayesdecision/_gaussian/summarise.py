@@ -11,7 +11,7 @@ import numpy as np
 from .._data.rows import Rows, Table
 from .._data.sparse import SparseRows
 from .._runtime.arrays import Array, gather
-from .._runtime.chunks import CHUNK_VALUES, row_slices, run_chunks, with_blas_limit
+from .._runtime.chunks import CHUNK_VALUES, row_slices, run_chunks, stretched, with_blas_limit
 from .._runtime.memory import require_memory
 from .accumulator import MomentAccumulator, Part
 from .moments import (
@@ -117,7 +117,7 @@ def _is_near_zero(table: Table, kind: type[Moments], earlier: Moments | None) ->
         sizes = earlier.per_scatter((earlier.origin + earlier.shift) ** 2 * earlier.observed)
         return bool((sizes <= _MOST_CANCELLATION / 4 * earlier.squares).all())
     sample = table.X[:: len(table.X) // _PROBED_ROWS | 1].astype(np.float64, copy=False)
-    sums, squares = sample.sum(axis=0), np.einsum("nd,nd->d", sample, sample)
+    sums, squares = sample.sum(axis=0), np.square(sample).sum(axis=0)
     return not (sums * sums > (1 - 4 / _MOST_CANCELLATION) * len(sample) * squares).any()
 
 
@@ -127,6 +127,7 @@ def _pieces(table: Table, kind: type[Moments]) -> Sequence[slice | Array]:
     length = max(
         2 * CHUNK_VALUES // (d + 2), _PRODUCT_ROWS if len(kind.scatter_shape(1, 1)) == 3 else 1
     )
+    length = max(length, stretched(length, len(table.X), 2))
     # A piece gives sums for each class, which should be much smaller than it is.
     length = max(length, min(16 * table.n_classes, 8 * CHUNK_VALUES // d))
     rows_per_class = max(128, d) if kind is FullMoments else 4

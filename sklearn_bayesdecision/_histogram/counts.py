@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data.rows import Rows, Table
 from .._persistence.saved_form import record
-from .._runtime.arrays import Array, refuse_infinity
+from .._runtime.arrays import Array, reduce_columns, refuse_infinity
 from .._runtime.chunks import row_slices, run_chunks
 from .._runtime.memory import require_memory
 from .bins import BLOCK_FEATURES, Bins, Where
@@ -19,7 +19,6 @@ from .sparse import is_plain_sparse, sparse_counts, sparse_extremes
 # A tile and its temporaries stay in cache. A thread takes many tiles at a time.
 TILE_VALUES = 2**16
 _TASK_VALUES = 2**20
-_LONG_ROW = 512
 # The counts, the log densities and the temporaries between them.
 _COPIES_OF_COUNTS = 6
 # Bins lie within these bounds, so that the distance between two edges is finite.
@@ -162,14 +161,7 @@ def _extremes(table: Table, numeric: Array) -> Array:
             values = values[table.weights[rows] > 0]
         if not len(values):
             return np.full_like(found, np.nan)
-        # numpy is slow on short rows, so several are laid end to end.
-        side_by_side = max(_LONG_ROW // n_features, 1)
-        whole = len(values) // side_by_side * side_by_side
-        if values.flags.c_contiguous and whole > 4 * side_by_side > 4:
-            long_rows = values[:whole].reshape(-1, side_by_side * n_features)
-            ends = (keep.reduce(long_rows).reshape(-1, n_features) for keep in (np.fmin, np.fmax))
-            values = np.concatenate([*ends, values[whole:]])
-        return np.array([np.fmin.reduce(values), np.fmax.reduce(values)], dtype=np.float64)
+        return np.array([reduce_columns(keep, values) for keep in (np.fmin, np.fmax)], np.float64)
 
     def collect(own: Array) -> None:
         found[:] = _widest(found, own)

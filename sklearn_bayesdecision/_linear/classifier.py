@@ -138,4 +138,4 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
         -------
         ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
         """
-        return self._map_scores(X, lambda margins: margins[0] if len(margins) == 1 else margins)
+        return self._map_scores(X, lambda margins: margins[-1] if len(margins) <= 2 else margins)

@@ -1,21 +1,27 @@
 """Least squares on +1/-1 targets, from class moments."""
 
 from dataclasses import dataclass
-from math import isfinite
 
 import numpy as np
-from scipy.linalg import cho_solve, lstsq
+from scipy.linalg import cho_factor, cho_solve, lstsq
 
 from .._decision.affine import Affine
 from .._decision.discriminant import ClosedForm
 from .._decision.posterior import as_scores
 from .._decision.shortcuts import Shortcut
-from .._gaussian.covariance.span import products
-from .._gaussian.linalg import RowSpace, diagonals, inverse_factors, rounding_tolerance, square_root
+from .._gaussian.covariance.span import column_blocks, products
+from .._gaussian.linalg import (
+    RowSpace,
+    diagonals,
+    rounding_tolerance,
+    solve_if_regular,
+    square_root,
+)
 from .._gaussian.moments import Moments
 from .._gaussian.row_moments import RowMoments
 from .._persistence.saved_form import record
-from .._runtime.arrays import EPS, Array, has_missing, spread_out, take_rows
+from .._runtime.arrays import EPS, Array, has_missing, is_moderate, spread_out, take_rows
+from .._runtime.chunks import run_chunks
 from .._runtime.lazy import lazy
 
 # Normal equations square the condition number, so they are used only above this eigenvalue.
@@ -40,7 +46,7 @@ class LinearRule:
 
     def scores(self, X: Array) -> Array:
         margins = self.affine(X)
-        if not isfinite(margins.sum()):
+        if not is_moderate(margins):
             bad = ~np.isfinite(margins).all(axis=0)
             rows = take_rows(X, np.flatnonzero(bad))
             if has_missing(rows).any():
@@ -100,11 +106,8 @@ def _within(moments: Moments) -> Array:
 def _in_column_space(within: Array, rows: Array, alpha: float, spread: Array) -> Array:
     normal = within + rows.T @ rows
     diagonals(normal)[...] += alpha
-    scale = np.sqrt(normal.diagonal())
-    normal /= np.outer(scale, scale)
-    (inverse,), (singular,) = inverse_factors(normal[None], _WELL_CONDITIONED)
-    if not singular:
-        return inverse.T @ (inverse @ (rows / scale).T) / scale[:, None]
+    if (solution := solve_if_regular(normal, rows.T, _WELL_CONDITIONED)) is not None:
+        return solution
     own_scale = np.sqrt(np.where(within.diagonal() > 0, within.diagonal(), 1.0))
     root = square_root(within / np.outer(own_scale, own_scale), _tolerance(len(within)))[0]
     return _by_orthogonal_factors(root.T * own_scale, rows, alpha, spread)
@@ -128,7 +131,13 @@ def _in_row_space(
 
     def combined(weights: Array) -> Array:
         """From weights (M, K) on the rows to coefficients (d, K)."""
-        total = weights[: len(rows)].T @ rows + weights[len(rows) :].T @ centred
+        total = np.empty(rows.shape)
+
+        def write(at: slice) -> None:
+            np.matmul(weights[len(rows) :].T, centred[:, at], out=total[:, at])
+            total[:, at] += weights[: len(rows)].T @ rows[:, at]
+
+        run_chunks(write, column_blocks(centred))
         return (total if alpha else total / squares).T
 
     lengths = gram.diagonal()
@@ -136,14 +145,14 @@ def _in_row_space(
         return _by_orthogonal_factors(centred, rows, alpha, spread)  # far means would hide the rest
     if alpha > _WELL_CONDITIONED * gram.diagonal().max():
         diagonals(gram)[...] += alpha
-        return combined(cho_solve((np.linalg.cholesky(gram).T, False), targets, check_finite=False))
+        factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+        return combined(cho_solve(factor, targets, check_finite=False))
     space = RowSpace.of(gram, rounding_tolerance(len(gram)) * gram.diagonal().max())
     normal = space.coordinates.T @ space.coordinates
     diagonals(normal)[...] += alpha
-    (inverse,), (singular,) = inverse_factors(normal[None], _WELL_CONDITIONED)
-    if singular or space.conditioning < _WELL_CONDITIONED:
+    solution = solve_if_regular(normal, space.coordinates[: len(rows)].T, _WELL_CONDITIONED)
+    if solution is None or space.conditioning < _WELL_CONDITIONED:
         return _by_orthogonal_factors(centred, rows, alpha, spread)
-    solution = inverse.T @ (inverse @ space.coordinates[: len(rows)].T)
     return combined(space.to_basis.T @ solution)
 
 

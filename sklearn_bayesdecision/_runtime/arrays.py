@@ -1,5 +1,6 @@
 """Small array helpers that hide dtype and memory order from the rest of the core."""
 
+from math import isfinite
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,9 +11,10 @@ Array: TypeAlias = NDArray[Any]
 EPS = float(np.finfo(np.float64).eps)
 
 # numpy pays a toll for each innermost loop, so rows shorter than this are stored by column.
-_SHORT_ROW = 24
+_SHORT_ROW, _LONG_ROW = 24, 2048
 # OpenBLAS multiplies products this small in place, where it would first repack larger ones.
 _SLAB_VALUES = 2**15
+_LARGEST_HOLDING_GIL = 500
 
 
 def working_order(X: Array) -> Any:
@@ -47,24 +49,60 @@ def centred(X: Array, centre: Array | None) -> Array:
 
 def product(left: Any, right: Array) -> Array:
     """``left @ right``. With a small result, ``matmul`` would keep the other threads waiting."""
-    if isinstance(left, np.ndarray) and left.flags.forc and right.flags.forc:
+    is_small = left.shape[0] * (right.size // max(len(right), 1)) <= _LARGEST_HOLDING_GIL
+    if is_small and isinstance(left, np.ndarray) and left.flags.forc and right.flags.forc:
         return np.dot(left, right)  # which releases the GIL, but copies strided arrays
     return left @ right
 
 
+def weighted_sums(weights: Any, rows: Array) -> Array:
+    """``weights @ rows`` for a few sets of weights (K, n), dense or sparse, on rows (n, d)."""
+    if isinstance(weights, np.ndarray) and len(weights) <= 3 and rows.size > _SLAB_VALUES:
+        return np.concatenate([product(own[None], rows) for own in weights])
+    return product(weights, rows)
+
+
 def thin_product(coef: Array, X: Array) -> Array:
     """``coef @ X.T`` for a Fortran-ordered ``coef`` with few rows."""
-    if 1 < len(coef) <= min(7, X.shape[1] // 24) and len(X) >= 16:
-        # With so few, repacking the rows would cost more than reading them once for each.
-        return np.array([product(X, row) for row in np.ascontiguousarray(coef)])
-    slab = max(_SLAB_VALUES // X.shape[1], 64)
-    if len(X) <= 2 * slab:
+    (n_rows, n_features), n_results = X.shape, len(coef)
+    if X.size < _SLAB_VALUES:
         return product(coef, X.T)
-    whole, out = len(X) // slab * slab, np.empty((len(coef), len(X)), coef.dtype)
-    slabs = X[:whole].reshape(-1, slab, X.shape[1]).swapaxes(1, 2)
-    np.matmul(coef, slabs, out=out[:, :whole].reshape(len(coef), -1, slab).swapaxes(0, 1))
+    slab = max(_SLAB_VALUES // n_features, 16)
+    # With so few, repacking the rows would cost more than reading them from cache once for each.
+    one_by_one = 1 < n_results <= min(3, n_features // 12)
+    if n_results == 6 or (n_results % 4 == 3 and n_results < 48 and not one_by_one):
+        # BLAS works on four at once, and takes longer over an odd remainder than over a full set.
+        padded = np.zeros((n_results + -n_results % 4, n_features), coef.dtype, "F")
+        padded[:n_results] = coef
+        return thin_product(padded, X)[:n_results]
+    if not one_by_one and (n_results == 1 or slab < 64 or n_rows <= 2 * slab or n_results > 32):
+        return product(coef, X.T)
+    whole, out = n_rows // slab * slab, np.empty((n_results, n_rows), coef.dtype)
+    slabs = X[:whole].reshape(-1, slab, n_features).swapaxes(1, 2)
+    results = out[:, :whole].reshape(n_results, -1, slab).swapaxes(0, 1)
+    if one_by_one:
+        np.matmul(np.ascontiguousarray(coef)[:, None], slabs[:, None], out=results[:, :, None])
+    else:
+        np.matmul(coef, slabs, out=results)
     np.matmul(coef, X[whole:].T, out=out[:, whole:])
     return out
+
+
+def reduce_columns(keep: np.ufunc, X: Array) -> Array:
+    """``keep.reduce(X)`` for a minimum or a maximum, with short rows first laid end to end."""
+    side_by_side = min(_LONG_ROW // X.shape[1], len(X) // 16)
+    if X.flags.c_contiguous and side_by_side > 2:
+        whole = len(X) // side_by_side * side_by_side
+        ends = keep.reduce(X[:whole].reshape(-1, side_by_side * X.shape[1]))
+        keep(ends, X[-side_by_side:].ravel(), out=ends)
+        X = ends.reshape(side_by_side, -1)
+    return keep.reduce(np.asfortranarray(X) if X.shape[1] < _SHORT_ROW else X)
+
+
+def is_moderate(values: Array) -> bool:
+    """Whether floats are finite, and their squares too. BLAS tells in half the time of a sum."""
+    flat = values.ravel("K")
+    return isfinite(flat.dot(flat))
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:

@@ -23,8 +23,15 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CHUNK_VALUES = 2**17
+# numpy copies rows shorter than half its buffer before it broadcasts, which doubles the time.
+_BUFFER_VALUES = 1024
 
-_this_thread = threading.local()
+
+class _ThisThread(threading.local):
+    is_worker = has_settings = False
+
+
+_this_thread = _ThisThread()
 
 
 def row_slices(n_rows: int, longest: int) -> list[slice]:
@@ -36,12 +43,26 @@ def row_slices(n_rows: int, longest: int) -> list[slice]:
     return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
 
 
+def stretched(chunk_rows: int, n_rows: int, most: int = 4) -> int:
+    """A chunk length for ``n_rows``: up to ``most`` times longer, the more chunks there would be.
+
+    Each numpy call hands the GIL over, and a thread that must wait for it sleeps for about as long
+    as a call on a short chunk takes. Long chunks spill from the nearest cache, which costs less.
+    """
+    n_chunks = n_rows / chunk_rows
+    if n_chunks <= most / 4:  # a second thread would not repay its waking
+        return max(n_rows, chunk_rows)
+    return min(-(-n_rows // (2 * max(round(n_chunks**0.5 / 2), 1))), most * chunk_rows)
+
+
 def run_chunks(
     work: Callable[[T], R], tasks: Sequence[T], collect: Callable[[R], Any] | None = None
 ) -> None:
     """Call ``work`` on each task, and ``collect`` on the results one by one, in order."""
-    if getattr(_this_thread, "is_worker", False):  # all threads are busy with an outer run
+    if _this_thread.is_worker:  # all threads are busy with an outer run
         _Run(work, tasks, collect).take_tasks()
+    elif len(tasks) == 1:
+        with_blas_limit(lambda: (collect or id)(work(tasks[0])))
     else:
         with_serial_blas(_Run(work, tasks, collect).on_threads)
 
@@ -54,10 +75,22 @@ def map_chunks(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
 
 def with_blas_limit(work: Callable[[], R]) -> R:
     """Call ``work`` with BLAS on one thread and no floating-point warnings. It may start runs."""
-    if getattr(_this_thread, "is_worker", False):
+    if _this_thread.is_worker:
+        return work()
+    return with_serial_blas(lambda _: _with_numpy_settings(work))
+
+
+def _with_numpy_settings(work: Callable[[], R]) -> R:
+    if _this_thread.has_settings:
         return work()
     with np.errstate(all="ignore"):
-        return with_serial_blas(lambda _: work())
+        earlier = np.setbufsize(_BUFFER_VALUES)
+        try:
+            _this_thread.has_settings = True
+            return work()
+        finally:
+            _this_thread.has_settings = False
+            np.setbufsize(earlier)
 
 
 def map_rows(
@@ -110,7 +143,7 @@ class _Run:
 
     def on_threads(self, n_threads: int) -> None:
         if n_threads < 2 or self.n_tasks < 2:
-            return self.take_tasks()
+            return _with_numpy_settings(self.take_tasks)
         n_helpers = min(n_threads, self.n_tasks, usable_cores()) - 1
         helpers = []
         try:
@@ -128,19 +161,18 @@ class _Run:
     def as_worker(self) -> None:
         try:
             _this_thread.is_worker = True
-            self.take_tasks()
+            _with_numpy_settings(self.take_tasks)
         finally:
             _this_thread.is_worker = False
             self.stopped = True
 
     def take_tasks(self) -> None:
-        with np.errstate(all="ignore"):
-            while not self.stopped:
-                with self.task_lock:
-                    entry = next(self.tasks, None)
-                if entry is None:
-                    return
-                self.hand_in(entry[0], self.work(entry[1]))
+        while not self.stopped:
+            with self.task_lock:
+                entry = next(self.tasks, None)
+            if entry is None:
+                return
+            self.hand_in(entry[0], self.work(entry[1]))
 
     def hand_in(self, index: int, result: Any) -> None:
         if self.collect is None:

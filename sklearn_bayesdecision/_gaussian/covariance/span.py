@@ -57,7 +57,7 @@ class Span:
         return Span(basis, self.coordinates @ axes, True)
 
 
-def _column_blocks(rows: Array) -> list[slice]:
+def column_blocks(rows: Array) -> list[slice]:
     return row_slices(rows.shape[1], max(CHUNK_VALUES // max(len(rows), 1), len(rows) // 2, 256))
 
 
@@ -70,7 +70,7 @@ def products(*parts: Array, scale: Array | None = None) -> Array:
         return block @ block.T
 
     total = np.zeros((sum(map(len, parts)),) * 2)
-    run_chunks(of_block, _column_blocks(parts[-1]), total.__iadd__)
+    run_chunks(of_block, column_blocks(parts[-1]), total.__iadd__)
     return total
 
 
@@ -80,7 +80,7 @@ def _combine(to_basis: Array, rows: Array) -> Array:
     def write(at: slice) -> None:
         rows[: len(to_basis), at] = to_basis @ rows[:, at]
 
-    map_chunks(write, _column_blocks(rows))
+    map_chunks(write, column_blocks(rows))
     return rows[: len(to_basis)]
 
 

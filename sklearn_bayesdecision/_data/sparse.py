@@ -31,6 +31,8 @@ class SparseRows:
 
     def __getitem__(self, index: Any) -> Array:
         rows, columns = index if isinstance(index, tuple) else (index, None)
+        if isinstance(columns, slice) and columns == slice(0, self.shape[1]):
+            columns = None
         if self.size <= _FEW_VALUES:
             return self._dense[rows][:, slice(None) if columns is None else columns].copy()
         chosen = self.sparse_rows(rows)

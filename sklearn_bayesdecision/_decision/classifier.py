@@ -18,7 +18,7 @@ from .._data.parameters import class_priors
 from .._data.sparse import SparseChunks
 from .._data.tables import checked_table, is_dask, read_table
 from .._runtime.arrays import Array
-from .._runtime.chunks import CHUNK_VALUES, map_rows, stretched, with_blas_limit
+from .._runtime.chunks import CHUNK_VALUES, STRETCH, map_rows, stretched, with_blas_limit
 from .._runtime.lazy import forget, lazy
 from .discriminant import Discriminant
 from .posterior import as_scores, best_class, decision_values, log_posterior, posterior
@@ -73,7 +73,7 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         return read_table(self, X, reset=False)
 
     def _map_rows(
-        self, X: Any, compute: Callable[[Array], Array], chunk_rows: int = 0, stretch: int = 4
+        self, X: Any, compute: Callable[[Array], Array], chunk_rows: int = 0, stretch: int = STRETCH
     ) -> Array:
         """``compute`` on the rows of ``X``, chunk by chunk; lazily for Dask."""
         if type(X) is not np.ndarray and is_dask(X):
@@ -102,7 +102,7 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         def of_dense(rows: Array) -> Array:
             return decide(shortcut.winners(rows, exact) if needs_winner_only else exact(rows))
 
-        stretch = shortcut.stretch if needs_winner_only else 4
+        stretch = shortcut.stretch if needs_winner_only else STRETCH
         if not issparse(X):
             return self._map_rows(X, of_dense, stretch=stretch)
         rows: Any = self._read(X)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._data.sparse import without_duplicates
 from .._runtime.arrays import Array, centred, is_moderate, reduce_columns, thin_product
+from .._runtime.chunks import STRETCH
 from .._runtime.lazy import lazy
 from .posterior import best_class, by_class
 
@@ -34,7 +35,7 @@ def suits_float32(sizes: Array) -> bool:
 class Shortcut(ABC):
     """Of a model's scores (K, n), priors included."""
 
-    stretch = 4  # how many times longer than the model's own its chunks may be
+    stretch = STRETCH  # how many times longer than the model's own its chunks may be
 
     @abstractmethod
     def pays_in_float32(self, X: Array) -> bool: ...
@@ -61,10 +62,20 @@ class Shortcut(ABC):
 
 
 def _sure_winners(scores: Array, error: Array) -> tuple[Array, Array]:
-    """Each row's winner, and whether it leads by more than twice the error. NaN never does."""
+    """Each row's winner, and whether it leads by more than twice the error. NaN never does.
+
+    It may overwrite ``scores``.
+    """
     if len(scores) <= 2:
         margin = scores[-1] - (scores[0] if len(scores) == 2 else 0)
         return best_class(scores), abs(margin) > 2 * error
+    if scores.strides[0] == scores.itemsize:  # each row's scores lie together
+        flat, starts = scores.T.ravel(), np.arange(0, scores.size, len(scores))
+        best = scores.argmax(axis=0)
+        top, flat[starts + best] = flat.take(starts + best), -np.inf
+        return best, top - flat.take(
+            starts + flat.reshape(-1, len(scores)).argmax(axis=1)
+        ) > 2 * error
     contends = (scores >= scores.max(axis=0) - 2 * error).view(np.uint8)
     index = np.min_scalar_type(len(scores))
     best = (contends * np.arange(len(scores), dtype=index)[:, None]).max(axis=0)
@@ -105,11 +116,10 @@ class Expansion(Shortcut):
         return [np.ascontiguousarray(term.T) for term in self.terms]
 
     def _sparse_scores(self, rows: Any) -> Array:
-        if len(self.terms) == 1:
-            scores = rows @ self._by_feature[0]
-        else:
+        if len(self.terms) == 2 or rows.dtype != np.float64:
             rows = without_duplicates(rows).astype(np.float64, copy=False)
-            scores = rows @ self._by_feature[0]
+        scores = rows @ self._by_feature[0]
+        if len(self.terms) == 2:
             scores += rows.power(2) @ self._by_feature[1]
         scores = by_class(scores)
         scores += self.constant

@@ -5,8 +5,7 @@ Arrays have a leading axis of G layouts: one that all classes share, or one for 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import isfinite
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -112,6 +111,7 @@ class BinFinder:
         self.features, self.missing = features, bins.longest
         bins = bins.map(lambda values: values[:, features])
         self.shape = (*bins.number.shape, self.missing + 2)
+        self.n_slots = [self.shape[2]] * self.shape[1]
         # These are (c, G), to broadcast along rows.
         self.offsets = self.shape[2] * np.arange(bins.number.size).reshape(bins.number.shape).T
         self.cuts: Array | None = None
@@ -121,7 +121,7 @@ class BinFinder:
             self.start = (bins.lower - slack).T
             self.stop = (bins.lower + bins.width * bins.number + slack).T
             self.per_unit = ((bins.number > 1) / np.where(bins.number > 1, bins.width, 1.0)).T
-            self.last = np.maximum(bins.number.T - 1.0, 0.0)
+            self.last = np.maximum(bins.number.T - 1, 0).astype(np.int32)
             if ((bins.number <= 1) | (bins.number == self.missing)).all():
                 self.last = None
             self.missing_cell = self.missing
@@ -147,18 +147,24 @@ class BinFinder:
         self.cuts, self.start, self.per_unit = cuts.ravel(), start.T, per_unit.T
         self.offsets, self.missing_cell = cell_offsets.T, grid
 
-    def slots(self, values: Array, where: Where = np.s_[:, :1]) -> Array:
-        """The slots of float64 ``values``; by default, of a tile (c, n) in shared bins."""
-        cells = values - self.start[where]
+    def slots(self, values: Array, where: Where = np.s_[:, :1], order: Any = "C") -> Array:
+        """The slots of ``values``; by default, of a tile (c, n) in shared bins."""
+        if self.cuts is not None:  # the search reads them again
+            values = values.astype(np.float64, order, copy=False)
+        cells = np.subtract(values, self.start[where], dtype=np.float64, order=order)
         cells *= self.per_unit[where]
-        is_finite = isfinite(cells.sum())
-        cells.clip(0.0, self.missing_cell - 1.0, out=cells)
-        if self.last is not None:
-            np.minimum(cells, self.last[where], out=cells)
-        if not is_finite:
+        flat, missing = cells.ravel("K"), None
+        if not flat.dot(flat) < 2.0**60:  # some are too large for an integer, or are NaN
             refuse_infinity(values)
-            np.fmin(cells, self.missing_cell, out=cells)
-        slots = cells.astype(np.int32).astype(np.intp)  # twice as fast as in one step
+            missing = np.isnan(cells)
+            np.fmin(np.fmax(cells, 0.0, out=cells), self.missing_cell, out=cells)
+        slots = cells.astype(np.int32)
+        slots.clip(np.int32(0), np.int32(self.missing_cell - 1), out=slots)
+        if self.last is not None:
+            np.minimum(slots, self.last[where], out=slots)
+        if missing is not None:
+            np.maximum(slots, missing * np.int32(self.missing_cell), out=slots)
+        slots = slots.astype(np.intp)
         slots += self.offsets[where]
         if self.cuts is None:
             return slots

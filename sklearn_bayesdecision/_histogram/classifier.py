@@ -27,7 +27,7 @@ from .._runtime.lazy import lazy
 from .counts import Histograms, require_memory_for_bins
 from .layout import BinRequest
 from .smoothing import estimate_densities
-from .sparse import SparseChunks
+from .sparse import SparseChunks, is_mostly_zeros
 from .statistics import HistogramStatistics
 from .summarise import summarise
 
@@ -174,7 +174,8 @@ class HistogramNaiveBayes(ProbabilisticClassifier, StreamingClassifier):
 
     def _read(self, X: Any) -> Any:
         rows: Any = self._statistics.encoder(checked_table(self, X, reset=False))
-        return SparseChunks(rows) if isinstance(rows, SparseRows) else rows
+        stays_sparse = isinstance(rows, SparseRows) and is_mostly_zeros(rows)
+        return SparseChunks(rows) if stays_sparse else rows
 
     @lazy
     def categories_(self) -> Categories:

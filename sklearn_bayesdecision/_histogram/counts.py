@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import add
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -34,7 +34,11 @@ class Finder(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
 
-    def slots(self, values: Array, where: Where = ...) -> Array: ...
+    @property
+    def n_slots(self) -> list[int]:
+        """Of each feature, in one layout."""
+
+    def slots(self, values: Array, where: Where = ..., order: Any = ...) -> Array: ...
 
 
 class CategoryFinder:
@@ -43,10 +47,11 @@ class CategoryFinder:
     def __init__(self, features: Array, sizes: Array) -> None:
         self.features, self.sizes = features, sizes
         self.offsets = np.cumsum(sizes + 1) - (sizes + 1)
-        self.shape = 1, int((sizes + 1).sum())
+        self.shape, self.n_slots = (1, int((sizes + 1).sum())), (sizes + 1).tolist()
 
-    def slots(self, values: Array, where: Where = ()) -> Array:
-        return np.fmin(values, self.sizes[:, None]).astype(np.intp) + self.offsets[:, None]
+    def slots(self, values: Array, where: Where = (), order: Any = "C") -> Array:
+        codes = np.fmin(values, self.sizes[:, None], dtype=np.float64, order=order)
+        return codes.astype(np.intp) + self.offsets[:, None]
 
 
 def category_finders(categories: Sequence[Array | None]) -> list[CategoryFinder]:
@@ -176,8 +181,9 @@ def _extremes_by_class(table: Table, numeric: Array) -> Array:
     def scan(features: slice) -> None:
         for values, codes, _ in _tiles(table, slice(0, len(table.X)), numeric[features]):
             places = table.n_classes * np.arange(len(values))[:, None] + codes
+            flat = values.astype(np.float64, "C", copy=False).ravel()
             for keep, kept in zip((np.fmin, np.fmax), found):
-                keep.at(kept[features].ravel(), places.ravel(), values.ravel())
+                keep.at(kept[features].ravel(), places.ravel(), flat)
 
     run_chunks(scan, row_slices(len(numeric), BLOCK_FEATURES))
     return found.swapaxes(1, 2)
@@ -197,10 +203,8 @@ def _tiles(
             yield values.compress(kept, axis=1), codes[kept], weights[kept]
 
 
-def read_tile(X: Array, rows: slice, columns: Array, any_order: bool = False) -> Array:
-    """These rows of the sorted ``columns``, as a float64 array (c, n) that must not be changed."""
+def read_tile(X: Array, rows: slice, columns: Array) -> Array:
+    """These rows of the sorted ``columns``, as an array (c, n) that must not be changed."""
     first, last = int(columns[0]), int(columns[-1])
     is_run = last - first == len(columns) - 1
-    values = X[rows, slice(first, last + 1) if is_run else columns].T
-    in_order = any_order or values.strides[1] == values.itemsize
-    return values.astype(np.float64, order="K" if in_order else "C", copy=False)
+    return X[rows, slice(first, last + 1) if is_run else columns].T

@@ -176,7 +176,7 @@ class _Hasher:
 
     def __call__(self, X: Any, rows: slice) -> Array:
         if is_plain_sparse(X):
-            return hash_sparse_rows(X.matrix[rows]) >> _UNUSED_BITS
+            return hash_sparse_rows(X.sparse_rows(rows)) >> _UNUSED_BITS
         hashes = np.empty(rows.stop - rows.start, dtype=np.uint64)
         for piece in row_slices(len(hashes), max(TILE_VALUES // X.shape[1], 16)):
             tile = X[rows.start + piece.start : rows.start + piece.stop]

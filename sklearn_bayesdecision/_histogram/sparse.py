@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from .._data.rows import Table
 from .._data.sparse import SparseRows, without_duplicates
+from .._decision.posterior import by_class
 from .._runtime.arrays import Array
 from .._runtime.chunks import CHUNK_VALUES, row_slices
 from .bins import BinFinder
@@ -28,15 +29,20 @@ class SparseChunks(SparseRows):
 
 
 def is_plain_sparse(X: Any) -> bool:
-    """Whether ``X`` is sparse with no categories, so that its stored values are the numbers."""
-    return type(X) is SparseRows
+    """Whether ``X`` has no categories, so that its stored values are the numbers, and few of
+    those, so that these passes beat the dense ones."""
+    return type(X) is SparseRows and is_mostly_zeros(X)
+
+
+def is_mostly_zeros(X: SparseRows) -> bool:
+    return 4 * X.matrix.nnz < X.size
 
 
 def _entries(table: Table) -> Iterator[tuple[Array, Array, Array, Array | None]]:
     """The stored values that have a weight, with their columns, classes and weights, in chunks."""
     X: Any = table.X
     for rows in row_slices(len(X), CHUNK_VALUES * len(X) // max(X.matrix.nnz, 1)):
-        matrix = without_duplicates(X.matrix[rows])
+        matrix = without_duplicates(X.sparse_rows(rows))
         owners = np.arange(rows.start, rows.stop).repeat(np.diff(matrix.indptr))
         kept = slice(None) if table.weights is None else table.weights[owners] > 0
         values, owners = matrix.data[kept].astype(np.float64), owners[kept]
@@ -95,8 +101,10 @@ class SparseLookup:
     def __call__(self, X: Any) -> Array:
         """From sparse rows (n, d) to (K, n)."""
         matrix = without_duplicates(X.matrix)
-        slots = self.finder.slots(matrix.data.astype(np.float64), (matrix.indices, 0))
+        slots = self.finder.slots(matrix.data, (matrix.indices, 0))
         one_hot = csr_array(
             (np.ones(len(slots)), slots, matrix.indptr), (len(X), len(self.changes))
         )
-        return np.ascontiguousarray((one_hot @ self.changes + self.baseline).T)
+        scores = by_class(one_hot @ self.changes)
+        scores += self.baseline.T
+        return scores

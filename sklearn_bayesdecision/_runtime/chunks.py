@@ -23,6 +23,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CHUNK_VALUES = 2**17
+STRETCH = 3  # see ``stretched``
 # numpy copies rows shorter than half its buffer before it broadcasts, which doubles the time.
 _BUFFER_VALUES = 1024
 
@@ -43,14 +44,14 @@ def row_slices(n_rows: int, longest: int) -> list[slice]:
     return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
 
 
-def stretched(chunk_rows: int, n_rows: int, most: int = 4) -> int:
+def stretched(chunk_rows: int, n_rows: int, most: int = STRETCH) -> int:
     """A chunk length for ``n_rows``: up to ``most`` times longer, the more chunks there would be.
 
     Each numpy call hands the GIL over, and a thread that must wait for it sleeps for about as long
     as a call on a short chunk takes. Long chunks spill from the nearest cache, which costs less.
     """
     n_chunks = n_rows / chunk_rows
-    if n_chunks <= most / 4:  # a second thread would not repay its waking
+    if n_chunks <= 1 + most / 8:  # a second thread would not repay its waking
         return max(n_rows, chunk_rows)
     return min(-(-n_rows // (2 * max(round(n_chunks**0.5 / 2), 1))), most * chunk_rows)
 

@@ -14,7 +14,7 @@ _POLARS_TEXT = "String", "Categorical", "Enum"
 
 def code_type(n_values: int) -> np.dtype[Any]:
     """The smallest type for codes: short ones sort by radix, in linear time."""
-    return np.min_scalar_type(n_values) if n_values < 2**16 else np.dtype(np.intp)
+    return np.dtype(np.uint8 if n_values < 2**8 else np.uint16 if n_values < 2**16 else np.intp)
 
 
 def factorize(column: Any) -> tuple[Array, Array]:
@@ -39,11 +39,7 @@ def factorize(column: Any) -> tuple[Array, Array]:
         return _by_hash(values.tolist())
     if not len(values):
         return values, np.zeros(0, dtype=np.uint8)
-    if values.dtype.kind in "fiub":
-        low, high = values.min().item(), values.max().item()
-        if high - low < _SMALL_RANGE - 1 and (found := _by_offset(values, low, high)):
-            return found
-    return _by_search(values)
+    return factorize_short_range(values) or _by_search(values)
 
 
 def _by_hash(values: list[Any]) -> tuple[Array, Array]:
@@ -52,8 +48,13 @@ def _by_hash(values: list[Any]) -> tuple[Array, Array]:
     return np.fromiter(index, object, len(index)), codes
 
 
-def _by_offset(values: Array, low: float, high: float) -> tuple[Array, Array] | None:
-    """For whole numbers in a short range; None for fractions."""
+def factorize_short_range(values: Array) -> tuple[Array, Array] | None:
+    """``factorize`` with the values sorted; None unless they are whole numbers in a short range."""
+    if values.dtype.kind not in "fiub" or not len(values):
+        return None
+    low, high = values.min().item(), values.max().item()
+    if not high - low < _SMALL_RANGE - 1:
+        return None
     span = int(high - low) + 1
     if values.dtype.kind == "f":
         if max(-low, high) >= 2**31 or not ((whole := values.astype(np.int32)) == values).all():
@@ -63,11 +64,14 @@ def _by_offset(values: Array, low: float, high: float) -> tuple[Array, Array] | 
     # Unsigned arithmetic wraps around, so the low bits alone give the right differences.
     short = code_type(span)
     offsets = whole.astype(short)
-    offsets -= short.type(int(low) % 2 ** (8 * short.itemsize))
-    used = np.bincount(_sample(offsets), minlength=span) > 0
-    if not used.all():
-        for rows in row_slices(len(offsets), CHUNK_VALUES):
-            used |= np.bincount(offsets[rows], minlength=span) > 0
+    if low:
+        offsets -= short.type(int(low) % 2 ** (8 * short.itemsize))
+    # The extremes are in use, and a sample most often shows that all between them are.
+    if span <= 2 or np.count_nonzero(np.bincount(_sample(offsets))) == span:
+        return np.array(range(int(low), int(low) + span), dtype=values.dtype), offsets
+    used = np.zeros(span, dtype=bool)
+    for rows in row_slices(len(offsets), CHUNK_VALUES):
+        used |= np.bincount(offsets[rows], minlength=span) > 0
     distinct = np.array([int(low) + i for i in used.nonzero()[0].tolist()], dtype=values.dtype)
     return distinct, offsets if len(distinct) == span else recode(offsets, used.cumsum() - used)
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from .._runtime.arrays import Array
-from .factorize import code_type, factorize, recode
+from .factorize import code_type, factorize, factorize_short_range, recode
 from .tables import (
     NUMERIC,
     columns_of,
@@ -28,13 +28,16 @@ class Labels(NamedTuple):
     def among(self, classes: Array) -> "Labels":
         """The same labels, coded by a sorted superset of their classes."""
         if len(classes) == len(self.classes):
-            return self._replace(classes=classes)
+            return Labels(classes, self.codes, self.weights)
         positions = classes.searchsorted(self.classes) if len(self.classes) else np.zeros(1, int)
         codes = recode(self.codes, positions).astype(code_type(len(classes)), copy=False)
         return Labels(classes, codes, self.weights)
 
 
 def read_labels(y: Any, sample_weight: Any = None, n_rows: int | None = None) -> Labels:
+    is_plain = type(y) is np.ndarray and y.ndim == 1 and n_rows in (None, len(y))
+    if is_plain and sample_weight is None and (found := factorize_short_range(y)):
+        return Labels(found[0], found[1].astype(code_type(len(found[0])), copy=False), None)
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     refuse_dask(y, "This call")
@@ -117,7 +120,7 @@ def class_union(first: Array, second: Array) -> Array:
         raise ValueError(
             f"The labels mix text and numbers: {first.tolist()} and {second.tolist()}."
         )
-    return first if np.array_equal(first, second) else np.union1d(first, second)
+    return first if first.tolist() == second.tolist() else np.union1d(first, second)
 
 
 def require_two_classes(classes: Array, who: str) -> None:

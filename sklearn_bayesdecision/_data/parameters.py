@@ -41,7 +41,7 @@ def _bounded(
 ) -> Any:
     if isinstance(value, str) and value in words:
         return str(value)
-    is_number = isinstance(value, kind) and not isinstance(value, bool)
+    is_number = type(value) is cast or (isinstance(value, kind) and not isinstance(value, bool))
     if is_number and low <= value <= high and value < np.inf:
         return cast(value)
     allowed = f"{noun} of at least {low}" if high == np.inf else f"{noun} from {low} to {high}"

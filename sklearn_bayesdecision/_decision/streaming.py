@@ -1,6 +1,7 @@
 """``fit``, ``partial_fit`` and ``merge``: all are "summarise, then merge"."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,10 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import atomic
 from .._data.labels import class_union, read_labels, require_two_classes
 from .._data.parameters import class_priors
-from .._data.sample import Sample, read_sample
-from .._data.tables import is_dask
+from .._data.rows import Table
+from .._data.sample import MemorySample, Sample, read_sample
+from .._data.sparse import SparseRows
+from .._data.tables import as_numbers, is_dask
 from .._runtime.arrays import Array
 from .classifier import ScoringClassifier
+from .held_rows import LARGEST_BATCH, HeldRows
 
 
 class StreamingClassifier(ScoringClassifier):
@@ -34,6 +38,23 @@ class StreamingClassifier(ScoringClassifier):
         self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
     ) -> Any:
         """The statistics of the sample over ``classes``, merged with ``earlier`` ones if any."""
+
+    def _later_summariser(
+        self, settings: dict[str, Any], earlier: Any
+    ) -> Callable[[Table, Any], Any] | None:
+        """A function that merges rows with statistics, if complete and moderate rows can wait for
+        it: it must not fail on them, and must give the same however they are batched."""
+        return None
+
+    @property
+    def _statistics(self) -> Any:
+        if (stored := vars(self).get("_statistics")) is None:
+            raise AttributeError("_statistics")
+        return stored.statistics if isinstance(stored, HeldRows) else stored
+
+    @_statistics.setter
+    def _statistics(self, statistics: Any) -> None:
+        self.__dict__.update(_statistics=statistics)
 
     @atomic
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -89,7 +110,9 @@ class StreamingClassifier(ScoringClassifier):
         """
         settings, fitted = self._checked_settings(), self.__sklearn_is_fitted__()
         declared = self.classes_ if self._classes_are_declared else None
-        if classes is not None and (declared is None or not np.array_equal(classes, declared)):
+        if classes is not None and (
+            declared is None or np.asarray(classes).tolist() != declared.tolist()
+        ):
             declared = read_labels(classes).classes
             class_priors(settings.get("priors"), declared, np.ones(len(declared)))
         sample = None
@@ -102,9 +125,28 @@ class StreamingClassifier(ScoringClassifier):
         seen = class_union(self.classes_, sample.classes) if fitted else sample.classes
         if declared is not None:
             seen, self._classes_are_declared = _declared(declared, seen), True
-        earlier = self._statistics_over(seen, settings) if fitted else None
-        self._store(seen, self._summarise(sample, seen, settings, earlier), settings)
+        statistics = self._held_with(sample, seen, settings) if fitted else None
+        if statistics is None:
+            earlier = self._statistics_over(seen, settings) if fitted else None
+            statistics = self._summarise(sample, seen, settings, earlier)
+        self._store(seen, statistics, settings)
         return self
+
+    def _held_with(
+        self, sample: Sample, classes: Array, settings: dict[str, Any]
+    ) -> HeldRows | None:
+        """The statistics with this batch held for later, if it can be."""
+        is_alike = len(classes) == len(self.classes_) and _same(settings, self._settings)
+        if not is_alike or not isinstance(sample, MemorySample) or not _can_wait(sample):
+            return None
+        held = vars(self)["_statistics"]
+        if isinstance(held, HeldRows) and held.has_room_for(len(sample.schema)):
+            return held.with_batch(sample.rows(classes, as_numbers))
+        earlier = self._statistics_over(classes, settings)
+        if (summarise := self._later_summariser(settings, earlier)) is None:
+            return None
+        batch = sample.rows(classes, as_numbers)
+        return HeldRows.for_batches_like(batch, earlier, summarise).with_batch(batch)
 
     def _await_rows(self, declared: Array | None) -> None:
         """Stay unfitted after an empty first batch, but keep the classes that came with it."""
@@ -153,6 +195,17 @@ class StreamingClassifier(ScoringClassifier):
         if len(classes) == len(self.classes_):
             return statistics
         return statistics.regroup(classes.searchsorted(self.classes_), len(classes))
+
+
+def _same(settings: dict[str, Any], others: dict[str, Any]) -> bool:
+    """Priors are left out: they may be arrays, and have no bearing on the statistics."""
+    return settings | {"priors": None} == others | {"priors": None}
+
+
+def _can_wait(sample: MemorySample) -> bool:
+    X = sample.schema
+    is_plain = sample.labels.weights is None and not isinstance(X, SparseRows)
+    return is_plain and X.shape[0] * X.shape[1] <= LARGEST_BATCH
 
 
 def _has_no_rows(data: Any) -> bool:

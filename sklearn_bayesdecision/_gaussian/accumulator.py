@@ -9,11 +9,12 @@ from scipy.sparse import csc_array
 
 from .._data.sparse import without_duplicates
 from .._runtime.arrays import Array, centred, ratio, refuse_infinity, weighted_sums
-from .moments import DiagonalMoments, Moments
+from .moments import DiagonalMoments, FullMoments, Moments
 
 # A dense one-hot product beats a sparse one on few multiplications, or on rows stored by column,
 # which the sparse one would copy, in few classes.
 _DENSE_WORK, _DENSE_CLASSES = 2**18, 8
+_FEW_SUMS = 2**12
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class MomentAccumulator:
         self, deviations: Array, codes: Array, weights: Array | None, X: Array | None = None
     ) -> Part:
         """The same from the rows ``X`` less their origins. Without ``X``, none is missing."""
-        classes, codes = _class_range(codes)
+        classes, codes = self._class_range(codes)
         n_classes = classes.stop - classes.start
         members = membership(codes, weights, n_classes, deviations)
         if not isinstance(members, np.ndarray):
@@ -81,7 +82,7 @@ class MomentAccumulator:
 
     def part_of_sparse(self, X: Any, codes: Array, weights: Array | None) -> Part:
         """The same for finite rows in CSR form, whose origin is zero."""
-        classes, codes = _class_range(codes)
+        classes, codes = self._class_range(codes)
         X = without_duplicates(X).astype(np.float64, copy=False)
         shape, sizes = (classes.stop - classes.start, X.shape[1]), np.diff(X.indptr)
         cells = (codes.astype(np.intp) * shape[1]).repeat(sizes) + X.indices
@@ -113,11 +114,12 @@ class MomentAccumulator:
         observed = self.observed.repeat(origin.shape[1] // self.observed.shape[1], axis=1)
         return self.kind(self.count, self.weight, observed, origin, shift, self.scatter)
 
-
-def _class_range(codes: Array) -> tuple[slice, Array]:
-    """The classes from the least to the greatest in ``codes``, and the codes within those."""
-    first, last = int(codes.min()), int(codes.max())
-    return slice(first, last + 1), codes - first if first else codes
+    def _class_range(self, codes: Array) -> tuple[slice, Array]:
+        """A run of classes that holds all of ``codes``, and the codes within it."""
+        if self.kind is not FullMoments and self.origin.size < _FEW_SUMS:
+            return slice(0, len(self.origin)), codes
+        first, last = int(codes.min()), int(codes.max())
+        return slice(first, last + 1), codes - first if first else codes
 
 
 def _totals(codes: Array, weights: Array | None, n_classes: int) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """The Gaussian Bayes classifier: QDA, LDA and Gaussian naive Bayes in one."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._data.distinct import DistinctRows
 from .._data.labels import read_labels
 from .._data.parameters import floats
+from .._data.rows import Rows
 from .._data.sample import Sample
 from .._data.tables import as_numbers
 from .._decision.streaming import StreamingClassifier, seen_features
@@ -17,6 +19,7 @@ from .base import GaussianClassifier, gaussian_settings
 from .model import GaussianSettings
 from .moments import KINDS
 from .statistics import GaussianStatistics
+from .summarise import is_settled
 
 
 class GaussianBayes(GaussianClassifier, StreamingClassifier):
@@ -131,9 +134,10 @@ class GaussianBayes(GaussianClassifier, StreamingClassifier):
     def _summarise(
         self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
     ) -> GaussianStatistics:
-        rows = sample.rows(classes, as_numbers)
-        is_exact = settings["shrinkage"] == "oas" or settings["tails"] == "predictive"
-        return GaussianStatistics.gather(rows, settings["kind"], earlier, counts_exactly=is_exact)
+        return _gather(settings, sample.rows(classes, as_numbers), earlier)
+
+    def _later_summariser(self, settings: dict[str, Any], earlier: Any) -> Any:
+        return partial(_gather, settings) if is_settled(earlier.moments) else None
 
     @classmethod
     def _assembled(
@@ -198,6 +202,11 @@ class GaussianBayes(GaussianClassifier, StreamingClassifier):
         model._store(labels.classes, statistics, dict(settings))
         _ = model._model
         return model
+
+
+def _gather(settings: dict[str, Any], rows: Rows, earlier: Any) -> GaussianStatistics:
+    is_exact = settings["shrinkage"] == "oas" or settings["tails"] == "predictive"
+    return GaussianStatistics.gather(rows, settings["kind"], earlier, counts_exactly=is_exact)
 
 
 def _checked_covariances(covariances: Any, shape: tuple[int, ...], kind: str) -> Array:

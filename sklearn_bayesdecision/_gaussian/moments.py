@@ -9,6 +9,7 @@ import numpy as np
 
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, gather, product, ratio, spread_out, weighted_sums
+from .._runtime.chunks import with_blas_limit
 from .._runtime.lazy import lazy
 from .._runtime.memory import require_memory
 from .linalg import diagonals
@@ -111,6 +112,10 @@ class Moments:
         return self
 
     def merge(self, other: "Moments") -> "Moments":
+        # Once woken, BLAS's own threads would spin for a while, and slow the next batch.
+        return with_blas_limit(lambda: self._merged_with_any(other))
+
+    def _merged_with_any(self, other: "Moments") -> "Moments":
         other = other.folded()
         if self.observed.all() and other.observed.all():
             return self._merged(other)

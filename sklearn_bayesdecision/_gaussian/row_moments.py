@@ -70,7 +70,7 @@ class RowMoments(Moments):
             np.dot(rows[start:stop].T, rows[start:stop], out=out)
         return kind(self.count, self.weight, self.observed, self.origin, self.shift, scatter)
 
-    def merge(self, other: Moments) -> Moments:
+    def _merged_with_any(self, other: Moments) -> Moments:
         n_rows = self.count.sum() + other.count.sum()
         if isinstance(other, RowMoments) and keeps_rows(
             KINDS[self.kind], n_rows, *self.origin.shape

@@ -156,6 +156,14 @@ def _origins(table: Table) -> Array:
     return origin
 
 
+def is_settled(moments: Moments) -> bool:
+    """Whether complete rows of moderate size can join these moments with no error or imputing."""
+    if isinstance(moments, RowMoments) or not moments.observed.all():
+        return False
+    squares = moments.squares.max(axis=0)
+    return bool(1e-290 < squares.min() <= squares.max() < 1e200)
+
+
 def refuse_unsquarable(moments: Moments) -> None:
     """Raise if a column's squares leave the range of float64, where no variance can be held."""
     squares = moments.squares

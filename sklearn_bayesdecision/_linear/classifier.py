@@ -1,6 +1,7 @@
 """The least-squares linear classifier."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from .._data.labels import class_index
 from .._data.parameters import flag, number, option
+from .._data.rows import Rows
 from .._data.sample import Sample
 from .._data.tables import as_numbers
 from .._decision.streaming import StreamingClassifier, classes_with_rows
 from .._gaussian.moments import KINDS, Moments
-from .._gaussian.summarise import refuse_unsquarable, summarise
+from .._gaussian.summarise import is_settled, refuse_unsquarable, summarise
 from .._runtime.arrays import Array, ratio
 from .._runtime.lazy import lazy
 from .least_squares import NO_MISSING, LinearRule, least_squares
@@ -88,13 +90,10 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
     def _summarise(
         self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
     ) -> Moments:
-        rows = sample.rows(classes, as_numbers)
-        moments = summarise(rows, KINDS[settings["kind"]], earlier)
-        if moments.count.sum() < rows.n_rows:
-            raise ValueError(NO_MISSING)
-        moments = moments if earlier is None else earlier.merge(moments)
-        refuse_unsquarable(moments)
-        return moments
+        return _gather(settings["kind"], sample.rows(classes, as_numbers), earlier)
+
+    def _later_summariser(self, settings: dict[str, Any], earlier: Any) -> Any:
+        return partial(_gather, settings["kind"]) if is_settled(earlier) else None
 
     def _build_model(self) -> LinearRule:
         moments, settings = self._statistics, self._settings
@@ -139,3 +138,12 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
         ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
         """
         return self._map_scores(X, lambda margins: margins[-1] if len(margins) <= 2 else margins)
+
+
+def _gather(kind: str, rows: Rows, earlier: Moments | None) -> Moments:
+    moments = summarise(rows, KINDS[kind], earlier)
+    if moments.count.sum() < rows.n_rows:
+        raise ValueError(NO_MISSING)
+    moments = moments if earlier is None else earlier.merge(moments)
+    refuse_unsquarable(moments)
+    return moments

@@ -1,6 +1,6 @@
 """Small batches of a stream, held until there are enough to summarise at full speed.
 
-Summarising has a fixed cost that exceeds a small batch's arithmetic, and gains nothing from threads.
+Summarising has a fixed cost that exceeds a small batch's arithmetic, and cannot use threads.
 """
 
 from collections.abc import Callable

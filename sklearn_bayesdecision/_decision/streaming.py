@@ -136,11 +136,12 @@ class StreamingClassifier(ScoringClassifier):
         self, sample: Sample, classes: Array, settings: dict[str, Any]
     ) -> HeldRows | None:
         """The statistics with this batch held for later, if it can be."""
-        is_alike = len(classes) == len(self.classes_) and _same(settings, self._settings)
-        if not is_alike or not isinstance(sample, MemorySample) or not _can_wait(sample):
+        has_new_class = len(classes) != len(self.classes_)
+        if has_new_class or not isinstance(sample, MemorySample) or not _can_wait(sample):
             return None
         held = vars(self)["_statistics"]
-        if isinstance(held, HeldRows) and held.has_room_for(len(sample.schema)):
+        has_room = isinstance(held, HeldRows) and held.has_room_for(len(sample.schema))
+        if has_room and _same(settings, self._settings):
             return held.with_batch(sample.rows(classes, as_numbers))
         earlier = self._statistics_over(classes, settings)
         if (summarise := self._later_summariser(settings, earlier)) is None:

@@ -1,8 +1,7 @@
 """Moments of rows with missing values, by expectation-maximisation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from math import prod
 from operator import add
 from typing import cast
@@ -11,24 +10,22 @@ import numpy as np
 
 from .._data.distinct import DistinctRows
 from .._data.rows import Rows, Table
-from .._runtime.arrays import EPS, Array, ratio, spread_out
+from .._runtime.arrays import EPS, Array, ratio
 from .._runtime.chunks import (
     CHUNK_VALUES,
     map_chunks,
     map_rows,
-    row_slices,
     run_chunks,
     with_blas_limit,
 )
 from .accumulator import MomentAccumulator, Part
 from .covariance import estimate_covariances
 from .covariance.cholesky import CholeskyCovariance
-from .covariance.conditional import DenseConditional, MissingGroup, missing_groups
 from .covariance.estimate import EM_RIDGE, ROWS_PER_FEATURE, Shrinkage
+from .expectation import GroupedTable, expected_moments, pieces_of
 from .filling import filled_in
-from .moments import DiagonalMoments, FullMoments, Moments, TiedMoments, merge_moments
+from .moments import DiagonalMoments, Moments, merge_moments
 from .row_moments import RowMoments
-from .standardizer import Standardizer
 from .summarise import refuse_unsquarable, summarise
 
 MAX_STEPS = 1000
@@ -148,7 +145,7 @@ def _iterate(incomplete: Rows, known: Moments, distinct: DistinctRows) -> tuple[
                 return moments, True
             last_step = step
         previous = current.means, covariance
-        expect = partial(_expected_moments, kind, current.means, covariance, present)
+        expect = partial(expected_moments, kind, current.means, covariance, present)
         moments = with_known(grouped.reduce(expect, merge_moments))
     return moments, False
 
@@ -165,11 +162,11 @@ def _filled_moments(table: Table, kind: type[Moments], means: Array) -> Moments:
 
     def part(rows: slice) -> Part:
         piece = table.take(rows)
-        deviations = piece.X - means[piece.codes]
+        deviations = piece.X - means.take(piece.codes, axis=0)
         np.copyto(deviations, 0.0, where=np.isnan(deviations))
         return accumulator.part_of_deviations(deviations, piece.codes, piece.weights)
 
-    run_chunks(part, _pieces(table, kind), accumulator.add)
+    run_chunks(part, pieces_of(table), accumulator.add)
     return accumulator.moments()
 
 
@@ -182,20 +179,7 @@ def _complete_weights(wanted: Array, table: Table) -> Array:
         weights = complete if piece.weights is None else complete * piece.weights
         return np.bincount(piece.codes, weights, table.n_classes)
 
-    return sum(map_chunks(weigh, _pieces(table, TiedMoments)), np.zeros(table.n_classes))
-
-
-def _pieces(table: Table, kind: type[Moments]) -> list[slice]:
-    """Runs of rows that are sorted by class, each of which adds to one scatter."""
-    bounds = [0, len(table.X)]
-    if kind is FullMoments:
-        bounds = table.codes.searchsorted(np.arange(table.n_classes + 1)).tolist()
-    return [
-        slice(start + rows.start, start + rows.stop)
-        for start, stop in pairwise(bounds)
-        for rows in row_slices(stop - start, max(2 * CHUNK_VALUES // table.n_features, 256))
-        if stop > start
-    ]
+    return sum(map_chunks(weigh, pieces_of(table)), np.zeros(table.n_classes))
 
 
 def _step_size(
@@ -205,66 +189,3 @@ def _step_size(
     white_means = covariance.whiten(covariance.standardizer.deviations(moved, 0 * moved)[:, None])
     change = covariance.whiten(covariance.whiten(old.matrices - covariance.matrices).swapaxes(1, 2))
     return max(abs(white_means).max(initial=0), abs(change).max(initial=0))
-
-
-def groups_of(X: Array, units: Standardizer) -> list[MissingGroup]:
-    return list(missing_groups(np.isnan(units.select(X)), lambda size: size**2 + 1))
-
-
-@dataclass(frozen=True)
-class GroupedTable(Table):
-    """Rows sorted by class, with the grouping by missing values that every step of EM uses."""
-
-    pieces: list[tuple[slice, list[MissingGroup]]]
-
-    @classmethod
-    def of(cls, table: Table, units: Standardizer, kind: type[Moments]) -> "GroupedTable":
-        pieces = map_chunks(
-            lambda rows: (rows, groups_of(table.X[rows], units)), _pieces(table, kind)
-        )
-        return cls(table.X, table.codes, table.weights, table.n_classes, pieces)
-
-
-def _expected_moments(
-    kind: type[Moments], means: Array, covariance: CholeskyCovariance, present: Array, table: Table
-) -> Moments:
-    """The E step. ``means`` and ``covariance`` are those of the classes listed in ``present``."""
-    accumulator = MomentAccumulator(kind, spread_out(means, present, table.n_classes))
-
-    def expect(piece: tuple[slice, list[MissingGroup]]) -> Part:
-        rows = table.take(piece[0])
-        own = covariance.take(int(present.searchsorted(rows.codes[0])))
-        return expected_part(accumulator, rows, own, piece[1])
-
-    run_chunks(expect, cast(GroupedTable, table).pieces, accumulator.add)
-    return accumulator.moments()
-
-
-def expected_part(
-    accumulator: MomentAccumulator,
-    rows: Table,
-    covariance: CholeskyCovariance,
-    groups: list[MissingGroup],
-) -> Part:
-    """The expected sums of rows with one ``covariance``, whose means are the sums' origins."""
-    units, codes = covariance.standardizer, rows.codes
-    origins = accumulator.origin[codes[0] if codes[0] == codes[-1] else codes]
-    deviations = np.subtract(units.select(rows.X), units.select(origins), order="C")
-    size, flat = units.n_active, deviations.reshape(-1)
-    cells = [group.columns + group.rows * size for group in groups]
-    for own in cells:
-        flat[own] = 0.0
-    gradients = deviations @ (covariance.precisions[0] / units.active_scale[:, None])
-    unseen = np.zeros(size * size)
-    for group, own in zip(groups, cells):
-        conditional = cast(DenseConditional, covariance.marginal(group.columns))
-        guesses = conditional.solve(gradients.take(own)[None])[0]
-        flat[own] = guesses * -units.active_scale[group.columns]
-        spread = conditional.covariances[0]
-        if rows.weights is not None or spread.shape[2] < len(group.rows):
-            weights = np.ones(len(group.rows)) if rows.weights is None else rows.weights[group.rows]
-            spread = spread * weights.reshape(spread.shape[2], -1).sum(axis=1)
-        pairs = group.columns[:, None] * size + group.columns
-        unseen += np.bincount(pairs.ravel(), spread.ravel(), size * size)
-    part = accumulator.part_of_deviations(units.expand(deviations), codes, rows.weights)
-    return replace(part, products=part.products + units.in_units(unseen.reshape(size, size)))

@@ -12,7 +12,7 @@ from .._gaussian.covariance import estimate_covariances
 from .._gaussian.covariance.cholesky import CholeskyCovariance
 from .._gaussian.covariance.estimate import Estimate, Shrinkage
 from .._gaussian.densities import Gaussians
-from .._gaussian.missing import expected_part, groups_of
+from .._gaussian.expectation import Holes, expected_part
 from .._gaussian.model import GaussianDensities, gaussians_at
 from .._gaussian.moments import DiagonalMoments, Moments
 from .._gaussian.summarise import summarise
@@ -185,8 +185,8 @@ class ClassEM:
             own = Table(gather(X, rows), np.full(len(rows), c, np.uint16), resp[c, rows], len(resp))
             covariance = gaussians.covariance
             if self._has_missing and isinstance(covariance, CholeskyCovariance):
-                groups = groups_of(own.X, covariance.standardizer)
-                yield expected_part(accumulator, own, covariance.take(c), groups)
+                units, precisions = covariance.standardizer, covariance.take(c).precisions
+                yield expected_part(accumulator, own, units, precisions, Holes.of(own.X, units))
             else:
                 yield accumulator.part(own.X, own.codes, own.weights)
 

@@ -11,12 +11,14 @@ The rows are the last axis of the small matrices, so that numpy's loops over the
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._data.factorize import code_type
 from ..._runtime.arrays import Array
 from ..._runtime.chunks import CHUNK_VALUES, row_slices
+from ..._runtime.lazy import lazy
 from ..linalg import diagonals
 from ..standardizer import Standardizer
 
@@ -41,14 +43,15 @@ def missing_groups(missing: Array, row_size: Callable[[int], int]) -> Iterator[M
     """Group all rows by the mask ``missing`` (n, a). Lacking m takes ``row_size(m)`` floats."""
     owners, columns = np.divmod(np.flatnonzero(missing), max(missing.shape[1], 1))
     n_missing = np.bincount(owners, minlength=len(missing))
-    starts, order = n_missing.cumsum() - n_missing, n_missing.argsort(kind="stable")
+    order = n_missing.astype(code_type(missing.shape[1])).argsort(kind="stable")
+    starts = n_missing.cumsum() - n_missing
     bounds = np.flatnonzero(np.diff(n_missing[order], prepend=-1, append=-1))
     for start, stop in pairwise(bounds.tolist()):
         rows = order[start:stop]
         size = int(n_missing[rows[0]])
         own = columns[starts[rows] + np.arange(size)[:, None]]
         longest = 4 * CHUNK_VALUES // max(row_size(size), 1)
-        if size >= _COSTLY_PATTERN and len(rows) >= _ROWS_WORTH_A_GROUP:
+        if size >= _COSTLY_PATTERN and _may_have_common_pattern(own):
             keys = np.ascontiguousarray(own.T).view(f"V{own.itemsize * size}").ravel()
             _, pattern, counts = np.unique(keys, return_inverse=True, return_counts=True)
             for common in np.flatnonzero(counts >= _ROWS_WORTH_A_GROUP):
@@ -59,6 +62,12 @@ def missing_groups(missing: Array, row_size: Callable[[int], int]) -> Iterator[M
             rows, own = rows[rare], own[:, rare]
         for part in row_slices(len(rows), longest) if len(rows) else ():
             yield MissingGroup(rows[part], own[:, part])
+
+
+def _may_have_common_pattern(columns: Array) -> bool:
+    """A quick test on hashes of the patterns (m, n), which spares most tables a slow sort."""
+    hashes = np.sort((columns * 1021 ** np.arange(len(columns))[:, None]).sum(axis=0))
+    return bool((hashes[_ROWS_WORTH_A_GROUP - 1 :] == hashes[: 1 - _ROWS_WORTH_A_GROUP]).any())
 
 
 class Conditional(ABC):
@@ -85,9 +94,10 @@ class DenseConditional(Conditional):
     """Holds the conditional covariances (G, m, m, p), from the precisions' ``blocks``."""
 
     def __init__(self, blocks: Array, columns: Array, standardizer: Standardizer) -> None:
-        self._standardizer, units = standardizer, log_units(standardizer, columns)
+        self._standardizer, self._columns = standardizer, columns
+        self._free: Any = 1.0  # each missing value's share of a dimension
         if standardizer.basis is None:
-            self.covariances, log_det = _invert(blocks)
+            self.covariances, self._log_det = _invert(blocks)
             self.n_free = len(columns)
         else:
             axes, identity = standardizer.basis[columns.T], np.eye(len(columns))
@@ -99,9 +109,13 @@ class DenseConditional(Conditional):
             loose = identity - pinning @ off_span
             own = loose @ np.moveaxis(blocks, -1, 1) @ loose + (identity - loose)
             self.covariances = np.moveaxis(loose @ np.linalg.inv(own) @ loose, 1, -1)
-            log_det, free = np.linalg.slogdet(own)[1], diagonals(loose).T
-            self.n_free, units = free.sum(axis=0).round(), units * free
-        self.log_volume = units.sum(axis=0) - 0.5 * log_det
+            self._log_det, self._free = lambda: np.linalg.slogdet(own)[1], diagonals(loose).T
+            self.n_free = self._free.sum(axis=0).round()
+
+    @lazy
+    def log_volume(self) -> Array:  # type: ignore[override]
+        units = log_units(self._standardizer, self._columns) * self._free
+        return units.sum(axis=0) - 0.5 * self._log_det()
 
     def solve(self, slopes: Array) -> Array:
         return _times(self.covariances, slopes)
@@ -128,13 +142,15 @@ def _times(matrices: Array, vectors: Array) -> Array:
     return np.einsum("...ijp,...jp->...ip", matrices, vectors)
 
 
-def _invert(blocks: Array) -> tuple[Array, Array]:
-    """The inverses of positive definite ``blocks`` (G, m, m, p), which it may overwrite, and the
-    logs of their determinants (G, p)."""
+def _invert(blocks: Array) -> tuple[Array, Callable[[], Array]]:
+    """The inverses of positive definite ``blocks`` (G, m, m, p), which it may overwrite, and a
+    function for the logs of their determinants (G, p)."""
     size = blocks.shape[1]
-    if size > _LARGEST_BY_ELIMINATION or blocks.size < 8 * size**3:
-        blocks = np.moveaxis(blocks, -1, 1)
-        return np.moveaxis(np.linalg.inv(blocks), 1, -1), np.linalg.slogdet(blocks)[1]
+    if size == 1:
+        return 1 / blocks, lambda: np.log(blocks[:, 0, 0])
+    if size > _LARGEST_BY_ELIMINATION or blocks.size < 24 * size**2:
+        stacked = blocks.transpose(0, 3, 1, 2)
+        return np.linalg.inv(stacked).transpose(0, 2, 3, 1), lambda: np.linalg.slogdet(stacked)[1]
     determinants = np.ones((len(blocks), blocks.shape[-1]))
     for j in range(size):  # Gauss-Jordan in place, which needs no pivoting on such matrices
         column = blocks[:, :, j].copy()
@@ -144,4 +160,4 @@ def _invert(blocks: Array) -> tuple[Array, Array]:
         blocks[:, j] /= column[:, j, None]
         column[:, j] = 0.0
         blocks -= column[:, :, None] * blocks[:, None, j]
-    return blocks, np.log(determinants)
+    return blocks, lambda: np.log(determinants)

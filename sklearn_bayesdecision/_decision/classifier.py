@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -142,11 +143,16 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         -------
         float
         """
-        if not any(map(is_dask, (X, y, sample_weight))):
-            return super().score(X, y, sample_weight)
-        from .._data.dask import lazy_accuracy
+        if any(map(is_dask, (X, y, sample_weight))):
+            from .._data.dask import lazy_accuracy
 
-        return lazy_accuracy(self.predict, X, y, sample_weight)
+            return lazy_accuracy(self.predict, X, y, sample_weight)
+        labels = self.predict(X)
+        # On whole numbers, scikit-learn's checks find nothing, and take longer than predicting.
+        is_plain = type(y) is np.ndarray and y.shape == labels.shape and sample_weight is None
+        if is_plain and {np.asarray(y).dtype.kind, labels.dtype.kind} <= set("iub"):
+            return int(np.count_nonzero(labels == y)) / len(labels)
+        return accuracy_score(y, labels, sample_weight=sample_weight)
 
 
 class ProbabilisticClassifier(ScoringClassifier):

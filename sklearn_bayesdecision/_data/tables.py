@@ -65,16 +65,17 @@ def checked_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     is_sparse = type(X) in (csr_array, csr_matrix) and getattr(estimator, "_takes_sparse", False)
     is_array = type(X) is np.ndarray or is_sparse
     is_array = is_array and X.ndim == 2 and min(X.shape) and X.dtype.kind in NUMERIC
-    names = None if is_array else _plain_names(X)
-    if is_array or names:
-        state = vars(estimator)
-        if reset:
-            state.pop("feature_names_in_", None)
-            state["n_features_in_"] = X.shape[1]
-            if names:
-                state["feature_names_in_"] = np.array(names, dtype=object)
+    names = None if is_array else _column_names(X)
+    state = vars(estimator)
+    if reset and (is_array or _are_plain(names)):
+        state.pop("feature_names_in_", None)
+        state["n_features_in_"] = X.shape[1]
+        if names:
+            state["feature_names_in_"] = np.array(names, dtype=object)
+        return SparseRows(X) if is_sparse else X
+    if not reset and (is_array or names) and state.get("n_features_in_") == X.shape[1]:
         known = state["feature_names_in_"].tolist() if "feature_names_in_" in state else None
-        if state.get("n_features_in_") == X.shape[1] and known == names:
+        if known == names:
             return SparseRows(X) if is_sparse else X
     refuse_dask(X, type(estimator).__name__)
     table = as_table(X, issparse(X) and get_tags(estimator).input_tags.sparse)
@@ -84,12 +85,16 @@ def checked_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     return table
 
 
-def _plain_names(X: Any) -> list[str] | None:
-    """The column names of a DataFrame that has rows, if they are all different and all text."""
+def _column_names(X: Any) -> list[Any] | None:
+    """Those of a DataFrame in memory that has rows."""
     if is_dask(X) or not is_frame(X) or not len(X):
         return None
-    names = X.columns.tolist() if is_pandas(X) else X.columns
-    return names if set(map(type, names)) == {str} and len(set(names)) == len(names) else None
+    return X.columns.tolist() if is_pandas(X) else X.columns
+
+
+def _are_plain(names: list[Any] | None) -> bool:
+    """Whether they are all text, and all different."""
+    return names is not None and set(map(type, names)) == {str} and len(set(names)) == len(names)
 
 
 def read_table(estimator: Any, X: Any, *, reset: bool) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._persistence.saved_form import record
 from .._runtime.arrays import Array, log, spread_out
+from .._runtime.chunks import with_blas_limit
 from .._runtime.lazy import lazy
 from .discriminant import ClosedForm
 from .shortcuts import Shortcut
@@ -71,7 +72,9 @@ class BayesRule:
     @lazy
     def shortcut(self) -> Shortcut | None:
         make = getattr(self.density, "shortcut", None)
-        return make(self.log_priors[:, 0]) if make and self._all_present else None
+        if make is None or not self._all_present:
+            return None
+        return with_blas_limit(lambda: make(self.log_priors[:, 0]))
 
     def closed_form(self) -> ClosedForm | None:
         own = getattr(self.density, "closed_form", lambda: None)()

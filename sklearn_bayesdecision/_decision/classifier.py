@@ -19,7 +19,7 @@ from .._data.parameters import class_priors
 from .._data.sparse import SparseChunks
 from .._data.tables import checked_table, is_dask, read_table
 from .._runtime.arrays import Array
-from .._runtime.chunks import CHUNK_VALUES, STRETCH, map_rows, stretched, with_blas_limit
+from .._runtime.chunks import CHUNK_VALUES, map_rows, stretched, with_blas_limit
 from .._runtime.lazy import forget, lazy
 from .discriminant import Discriminant
 from .posterior import as_scores, best_class, decision_values, log_posterior, posterior
@@ -74,7 +74,11 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         return read_table(self, X, reset=False)
 
     def _map_rows(
-        self, X: Any, compute: Callable[[Array], Array], chunk_rows: int = 0, stretch: int = STRETCH
+        self,
+        X: Any,
+        compute: Callable[[Array], Array],
+        chunk_rows: int = 0,
+        stretch: Callable[[int, int], int] = stretched,
     ) -> Array:
         """``compute`` on the rows of ``X``, chunk by chunk; lazily for Dask."""
         if type(X) is not np.ndarray and is_dask(X):
@@ -86,7 +90,7 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
                 lambda rows: snapshot._map_rows(rows, compute, chunk_rows, stretch), X, example[:0]
             )
         rows = self._read(X)
-        chunk_rows = chunk_rows or stretched(self._model.chunk_rows, len(rows), stretch)
+        chunk_rows = chunk_rows or stretch(self._model.chunk_rows, len(rows))
         return map_rows(compute, rows, chunk_rows)
 
     def _map_scores(
@@ -103,12 +107,12 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         def of_dense(rows: Array) -> Array:
             return decide(shortcut.winners(rows, exact) if needs_winner_only else exact(rows))
 
-        stretch = shortcut.stretch if needs_winner_only else STRETCH
+        stretch = shortcut.chunk_length if needs_winner_only else stretched
         if not issparse(X):
             return self._map_rows(X, of_dense, stretch=stretch)
         rows: Any = self._read(X)
         if (of_sparse := shortcut.of_sparse(rows.matrix)) is None:
-            return map_rows(of_dense, rows, stretched(model.chunk_rows, len(rows), stretch))
+            return map_rows(of_dense, rows, stretch(model.chunk_rows, len(rows)))
         chunk_rows = CHUNK_VALUES // (len(self.classes_) + rows.matrix.nnz // len(rows)) + 1
         return map_rows(
             lambda chunk: finish(as_scores(of_sparse(chunk))),

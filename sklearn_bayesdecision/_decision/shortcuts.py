@@ -6,18 +6,23 @@ within the rounding bound are scored again in float64. Sparse rows can skip thei
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
 
 from .._data.sparse import without_duplicates
 from .._runtime.arrays import Array, centred, is_moderate, reduce_columns, thin_product
-from .._runtime.chunks import STRETCH
+from .._runtime.chunks import row_slices, stretched
 from .._runtime.lazy import lazy
 from .posterior import best_class, by_class
 
 # Fewer multiplications than this do not repay the checks.
 _LEAST_WORK = 2**19
+_WORTH_A_THREAD = 2**20  # in passes over a value
+# The rounding bound grows with a sum's length, so longer ones are taken in parts.
+_LONGEST_SUM = 384
 # Beyond these sizes, squares leave the range of float32.
 _FLOAT32_RANGE = 1e-12, 1e12
 
@@ -32,10 +37,17 @@ def suits_float32(sizes: Array) -> bool:
     return bool(len(sizes) and _FLOAT32_RANGE[0] < sizes.min() and sizes.max() < _FLOAT32_RANGE[1])
 
 
+def largest_finite(values: Array) -> float:
+    """In size. A class with no prior has a constant of -inf, which no rounding changes."""
+    return float(abs(values).max(where=np.isfinite(values), initial=0.0))
+
+
 class Shortcut(ABC):
     """Of a model's scores (K, n), priors included."""
 
-    stretch = STRETCH  # how many times longer than the model's own its chunks may be
+    def chunk_length(self, chunk_rows: int, n_rows: int) -> int:
+        """For the winners of ``n_rows``, from the model's own ``chunk_rows``."""
+        return stretched(chunk_rows, n_rows)
 
     @abstractmethod
     def pays_in_float32(self, X: Array) -> bool: ...
@@ -82,20 +94,28 @@ def _sure_winners(scores: Array, error: Array) -> tuple[Array, Array]:
     return best, contends.sum(axis=0, dtype=index) == 1
 
 
+def _in_parts(coef: Array, Z: Array) -> Array:
+    """``thin_product``, as the sum of those of runs of columns."""
+    parts = (thin_product(coef[:, at], Z[:, at]) for at in row_slices(Z.shape[1], _LONGEST_SUM))
+    return reduce(iadd, parts)
+
+
+def _bound_in_parts(n_features: int) -> float:
+    return rounding_bound(min(n_features, _LONGEST_SUM) + n_features // _LONGEST_SUM + 1)
+
+
 class Expansion(Shortcut):
     """The scores ``constant + terms[0] @ z + terms[1] @ z**2``, for z the row less ``origin``."""
-
-    stretch = 8
 
     def __init__(self, constant: Array, terms: list[Array], origin: Array | None) -> None:
         self.constant, self.terms, self.origin = constant[:, None], terms, origin  # terms: (K, d)
 
-    @lazy
-    def _largest_constant(self) -> float:
-        return float(abs(self.constant).max(where=np.isfinite(self.constant), initial=0.0))
-
-    def _rounded(self, X: Array) -> Array:
-        return (X if self.origin is None else X - self.origin).astype(np.float32, copy=False)
+    def chunk_length(self, chunk_rows: int, n_rows: int) -> int:
+        n_classes, n_features = self.terms[0].shape
+        work = n_rows * len(self.terms) * (n_features * (1 + n_classes / 32) + 1.25 * n_classes)
+        return (
+            max(n_rows, chunk_rows) if work < _WORTH_A_THREAD else stretched(chunk_rows, n_rows, 8)
+        )
 
     def of_sparse(self, matrix: Any) -> Callable[[Any], Array] | None:
         (n_rows, n_features), n_classes, values = matrix.shape, len(self.constant), matrix.data
@@ -130,33 +150,37 @@ class LinearShortcut(Expansion):
     """Of scores with no squares. A single one is the margin between two classes."""
 
     @lazy
-    def _in_float32(self) -> tuple[Array, Array, Array] | None:
-        """The coefficients, their sizes and the constant."""
-        (coef,) = self.terms
+    def _in_float32(self) -> tuple[Array, Array, Array, Array | None] | None:
+        """The coefficients, their sizes, the constant, and an origin that float32 holds exactly."""
+        (coef,), constant, origin = self.terms, self.constant, self.origin
         if not suits_float32(abs(coef).max(axis=0)):
             return None
+        if origin is not None:
+            origin = origin.astype(np.float32)
+            constant = constant + (coef @ (origin - self.origin))[:, None]
         coef = np.asfortranarray(coef, np.float32)
-        return coef, abs(coef), self.constant.astype(np.float32)
+        return coef, abs(coef), constant.astype(np.float32), origin
 
     def pays_in_float32(self, X: Array) -> bool:
-        n_scores = len(self.constant)
-        is_cheap = n_scores >= 12 or (X.dtype == np.float32 and n_scores * X.shape[1] >= 16)
-        return (
-            is_cheap
-            and X.size * (n_scores + 8) + 12 * n_scores * len(X) > 4 * _LEAST_WORK
-            and bool(self._in_float32)
-        )
+        n_scores, n_features = self.terms[0].shape
+        if X.dtype == np.float32:
+            is_cheap = n_scores * n_features >= 12
+        else:  # the rows must be rounded first
+            is_cheap = n_scores >= min(10 + n_features // 2, 28)
+        is_large = len(X) * (n_features + n_scores) > _LEAST_WORK / (4 if n_scores >= 10 else 2)
+        return is_cheap and is_large and bool(self._in_float32)
 
     def rough_scores(self, X: Array) -> tuple[Array, Array]:
         assert self._in_float32 is not None
-        coef, sizes, constant = self._in_float32
-        Z = self._rounded(X)
+        coef, sizes, constant, origin = self._in_float32
+        Z = X if origin is None else X - origin
+        Z = Z.astype(np.float32, copy=False)
         # A row with NaN gets no winner, so it need not spoil the bound for the others.
         peaks = np.fmax(reduce_columns(np.fmax, Z), -reduce_columns(np.fmin, Z))
-        scores = thin_product(coef, Z)
+        scores = _in_parts(coef, Z)
         scores += constant
-        size = sizes.dot(peaks).max() + self._largest_constant
-        return scores, np.array(rounding_bound(X.shape[1]) * size, np.float32)
+        size = sizes.dot(peaks).max() + largest_finite(constant)
+        return scores, np.array(_bound_in_parts(X.shape[1]) * size, np.float32)
 
     def exact_winners(self, X: Array, exact_scores: Callable[[Array], Array]) -> Array:
         scores = thin_product(self.terms[0], centred(X, self.origin))
@@ -193,9 +217,9 @@ class DiagonalShortcut(Expansion):
     def rough_scores(self, X: Array) -> tuple[Array, Array]:
         assert self._in_float32 is not None
         linear, squares = self._in_float32
-        Z = self._rounded(X)
-        scores, of_squares = thin_product(linear, Z), thin_product(squares, np.square(Z))
+        Z = (X if self.origin is None else X - self.origin).astype(np.float32, copy=False)
+        scores, of_squares = _in_parts(linear, Z), _in_parts(squares, np.square(Z))
         scores += of_squares[:-2]
         scores += self.constant.astype(np.float32)
-        size = np.sqrt(of_squares[-2]) + of_squares[-1] + self._largest_constant
-        return scores, rounding_bound(X.shape[1]) * size
+        size = np.sqrt(of_squares[-2]) + of_squares[-1] + largest_finite(self.constant)
+        return scores, _bound_in_parts(X.shape[1]) * size

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._decision.affine import HARMLESS, Affine
 from .._decision.discriminant import ClosedForm, QuadraticForms
+from .._decision.posterior import as_scores
 from .._decision.shortcuts import Shortcut
 from .._runtime.arrays import Array
 from .._runtime.lazy import lazy
@@ -20,6 +21,8 @@ from .covariance.conditional import (
 )
 from .densities import Gaussians, Measure
 from .whitening import QuadraticShortcut, affine_maps
+
+_SMALL_OFFSET = 8  # deviations
 
 
 class Conditioned(NamedTuple):
@@ -140,21 +143,26 @@ class LinearGaussians(CorrelatedGaussians):
         return ClosedForm(self.affine, lambda scores: scores)
 
     def shortcut(self, log_priors: Array) -> Shortcut:
-        if len(self.means) == 2 and np.isfinite(log_priors).all():
-            return self._margin.shortcut(log_priors[1] - log_priors[0])
-        return self.affine.shortcut(log_priors - log_priors.max())
+        if len(self.means) != 2:
+            return self._scorer.shortcut(log_priors - log_priors.max())
+        if np.isfinite(log_priors).all():
+            return self._scorer.shortcut(log_priors[1] - log_priors[0])
+        return self.affine.shortcut(log_priors)
 
     def _fast_scores(self, X: Array) -> Array:
-        if len(self.means) != 2:
-            return self.affine(X)
-        scores = np.zeros((2, len(X)))
-        scores[1:] = self._margin(X)
-        return scores
+        return as_scores(self._scorer(X))
 
     @lazy
-    def _margin(self) -> Affine:
-        """Two classes need one product, not two."""
-        return Affine(np.diff(self.affine.coef, axis=0), np.diff(self.bias), self.centre)
+    def _scorer(self) -> Affine:
+        """Two classes need one product, not two. And centring the rows saves digits only if their
+        offset is much larger than their spread."""
+        coef, bias, centre = self.affine.coef, self.bias, self.centre
+        if len(coef) == 2:
+            coef, bias = np.diff(coef, axis=0), np.diff(bias)
+        sizes = np.einsum("kd,sd->sk", abs(coef), [abs(centre), self.standardizer.scale])
+        if (sizes[0] <= _SMALL_OFFSET * sizes[1]).all():
+            return Affine(coef, bias - np.einsum("kd,d->k", coef, centre), np.zeros_like(centre))
+        return Affine(coef, bias, centre)
 
     def _fast_distances(self, X: Array) -> Array:
         return self._from_centre.compute(X) - 2 * self.affine(X)

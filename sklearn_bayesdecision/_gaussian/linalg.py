@@ -54,9 +54,14 @@ def inverse_factors(matrices: Array, tolerance: float) -> tuple[Array, Array]:
 
 
 def solve_if_regular(matrix: Array, targets: Array, tolerance: float) -> Array | None:
-    """``inv(matrix) @ targets``, or None if ``inverse_factors`` would call the matrix singular."""
+    """``inv(matrix) @ targets``, or None if ``inverse_factors`` would call the matrix singular.
+
+    It reads the matrix's lower triangle alone, and overwrites it.
+    """
     scale = np.sqrt(matrix.diagonal())[:, None]
-    factor, failed = lapack.dpotrf((matrix / (scale * scale.T)).T, lower=False, overwrite_a=True)
+    matrix /= scale
+    matrix /= scale.T
+    factor, failed = lapack.dpotrf(matrix.T, lower=False, overwrite_a=True)
     if failed:
         return None
     # Told that the matrix has norm 1, LAPACK estimates the reciprocal of its inverse's norm. That

@@ -98,7 +98,7 @@ def _is_very_sparse(X: Any, kind: type[Moments]) -> bool:
         return False
     share, values = X.matrix.nnz / X.size, X.matrix.data
     is_moderate = -1e100 < float(values.min(initial=0)) <= float(values.max(initial=0)) < 1e100
-    return is_moderate and share < (0.15 if kind is DiagonalMoments else 0.04)
+    return is_moderate and share < (0.15 if kind is DiagonalMoments else 0.065)
 
 
 def _is_accurate(moments: Moments) -> bool:

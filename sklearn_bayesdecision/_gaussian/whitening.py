@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._decision.affine import HARMLESS
-from .._decision.shortcuts import Shortcut, rounding_bound, suits_float32
+from .._decision.shortcuts import Shortcut, largest_finite, rounding_bound, suits_float32
 from .._runtime.arrays import Array, thin_product, working_order
 from .._runtime.chunks import row_slices
 from .._runtime.lazy import lazy
@@ -100,8 +100,8 @@ class QuadraticShortcut(Shortcut):
         lengths = np.append(1.0, self.scale**-2).astype(np.float32) @ np.square(columns)
         is_pairwise = isinstance(self._kernel, PairwiseProducts)
         n_terms = len(columns) ** 2 // 2 + len(columns) if is_pairwise else 3 * len(columns)
-        constant = -self.constant.min(where=np.isfinite(self.constant), initial=0.0)
-        return scores, rounding_bound(n_terms) * (self._gain * lengths + constant)
+        size = self._gain * lengths + largest_finite(self.constant)
+        return scores, rounding_bound(n_terms) * size
 
 
 def affine_maps(whiteners: Array, offsets: Array) -> Array:

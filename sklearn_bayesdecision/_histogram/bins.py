@@ -89,7 +89,10 @@ class Bins:
     @lazy
     def finders(self) -> list["BinFinder"]:
         """One for each block of features."""
-        blocks = row_slices(self.number.shape[1], BLOCK_FEATURES) if self.number.size else []
+        return self.finders_of(BLOCK_FEATURES)
+
+    def finders_of(self, n_features: int) -> list["BinFinder"]:
+        blocks = row_slices(self.number.shape[1], n_features) if self.number.size else []
         return [BinFinder(self, features) for features in blocks]
 
     @lazy

@@ -26,10 +26,17 @@ class HistogramDensities:
     log_probabilities: Categories  # (K, L) for each categorical feature, None for the others
 
     @lazy
+    def _block_features(self) -> int:
+        """With few classes the tables are small, and wider blocks make for fewer calls."""
+        return BLOCK_FEATURES * (4 if len(self.log_densities) <= 24 else 1)
+
+    @lazy
     def chunk_rows(self) -> int:
-        n_features = len(self.log_probabilities)
-        longest = TILE_VALUES // max(min(n_features, BLOCK_FEATURES), min(n_features // 4, 256))
-        return max(min(longest, CHUNK_VALUES // len(self.log_densities)), 64)
+        n_features, n_classes = len(self.log_probabilities), len(self.log_densities)
+        longest = TILE_VALUES // min(
+            n_features, max(self._block_features, min(n_features // 4, 256))
+        )
+        return max(min(longest, CHUNK_VALUES // n_classes), 64)
 
     def _table(self, finder: BinFinder) -> Array:
         own = self.log_densities[:, finder.features]
@@ -41,7 +48,7 @@ class HistogramDensities:
     def _blocks(self) -> list[Block]:
         blocks: list[Block] = []
         numeric = np.flatnonzero([table is None for table in self.log_probabilities])
-        for finder in self.bins.finders if self.bins else []:
+        for finder in self.bins.finders_of(self._block_features) if self.bins else []:
             blocks.append(Block(numeric[finder.features], finder, self._table(finder)))
         sizes = [None if table is None else table[0] for table in self.log_probabilities]
         for by_code in category_finders(sizes):
@@ -70,7 +77,8 @@ class HistogramDensities:
         return Lookup(self._blocks, as_contrasts=True) if saves_much else None
 
     def shortcut(self, log_priors: Array) -> LookupShortcut | None:
-        return LookupShortcut(self._blocks, log_priors) if self._is_finite_and_shared else None
+        is_finite = self._is_finite_and_shared and np.isfinite(log_priors).all()
+        return LookupShortcut(self._blocks, log_priors) if is_finite else None
 
     @lazy
     def _sparse_lookup(self) -> SparseLookup | None:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from .._decision.posterior import by_class
 from .._decision.shortcuts import Shortcut, rounding_bound
 from .._runtime.arrays import Array, gather, working_order
-from .._runtime.chunks import row_slices
+from .._runtime.chunks import row_slices, stretched
 from .._runtime.lazy import lazy
 from .bins import BinFinder
 from .counts import TILE_VALUES, Finder, read_tile
@@ -120,21 +120,26 @@ def _by_sparse_product(X: Array, block: Block) -> Array:
 
 
 class LookupShortcut(Shortcut):
-    """The sums of finite tables in shared bins, plus ``log_priors`` (K,), in float32."""
-
-    stretch = 5
+    """The sums of finite tables in shared bins, plus finite ``log_priors`` (K,), in float32."""
 
     def __init__(self, blocks: list[Block], log_priors: Array) -> None:
-        self.blocks, self.constant = blocks, log_priors.astype(np.float32)[:, None]
+        self.blocks, self.log_priors = blocks, log_priors
+
+    def chunk_length(self, chunk_rows: int, n_rows: int) -> int:
+        return stretched(chunk_rows, n_rows, 5)
 
     @lazy
     def _lookup(self) -> Lookup:
-        return Lookup(self.blocks, as_contrasts=True, dtype=np.float32)
+        """Taking the first class's entries from all keeps the sums, and their errors, small."""
+        tables = [table - table[:, :1] for _, _, table in self.blocks]
+        # Every row selects just one slot of the first feature.
+        tables[0][: self.blocks[0].finder.n_slots[0]] += self.log_priors - self.log_priors[0]
+        blocks = [block._replace(table=table) for block, table in zip(self.blocks, tables)]
+        return Lookup(blocks, as_contrasts=len(self.log_priors) < 42, dtype=np.float32)
 
     @lazy
     def _error(self) -> Array:
-        size = abs(self.constant).max(where=np.isfinite(self.constant), initial=0.0)
-        size += sum(len(columns) * abs(table).max() for columns, _, table in self._lookup.shared)
+        size = sum(len(columns) * abs(table).max() for columns, _, table in self._lookup.shared)
         n_terms = max(len(block.columns) for block in self.blocks) + len(self.blocks)
         return np.array(rounding_bound(n_terms) * size, np.float32)
 
@@ -145,7 +150,7 @@ class LookupShortcut(Shortcut):
 
     def winners(self, X: Array, exact_scores: Callable[[Array], Array]) -> Array:
         """Where many rows must share a combination of slots, one is scored for all."""
-        if len(self.constant) < 4 or 4 * self._n_cells > len(X) or not isinstance(X, np.ndarray):
+        if len(self.log_priors) < 4 or 4 * self._n_cells > len(X) or not isinstance(X, np.ndarray):
             return super().winners(X, exact_scores)
         cells = np.zeros(len(X), np.intp)
         for columns, finder, _ in self.blocks:
@@ -159,14 +164,10 @@ class LookupShortcut(Shortcut):
         return self.exact_winners(gather(X, rows), exact_scores).take(cells)
 
     def pays_in_float32(self, X: Array) -> bool:
-        n_classes = len(self.constant)
+        n_classes = len(self.log_priors)
         # With few features, the check costs what the sums save, and many classes tie.
-        is_cheap = n_classes >= 4 and X.shape[1] >= (
-            16 if n_classes < 6 else 4 if n_classes < 42 else 12
-        )
+        is_cheap = n_classes >= 4 and X.shape[1] >= (16 if n_classes < 6 else 4)
         return is_cheap and isinstance(X, np.ndarray) and X.size * n_classes > _FEW_ENTRIES
 
     def rough_scores(self, X: Array) -> tuple[Array, Array]:
-        scores = self._lookup(X)
-        scores += self.constant
-        return scores, self._error
+        return self._lookup(X), self._error

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lstsq
+from scipy.linalg import blas, cho_factor, cho_solve, lstsq
 
 from .._decision.affine import Affine
 from .._decision.discriminant import ClosedForm
@@ -21,7 +21,7 @@ from .._gaussian.moments import Moments
 from .._gaussian.row_moments import RowMoments
 from .._persistence.saved_form import record
 from .._runtime.arrays import EPS, Array, has_missing, is_moderate, spread_out, take_rows
-from .._runtime.chunks import run_chunks
+from .._runtime.chunks import run_chunks, with_blas_limit
 from .._runtime.lazy import lazy
 
 # Normal equations square the condition number, so they are used only above this eigenvalue.
@@ -57,7 +57,7 @@ class LinearRule:
 
     @lazy
     def shortcut(self) -> Shortcut | None:
-        return None if len(self.absent) else self.affine.shortcut()
+        return None if len(self.absent) else with_blas_limit(self.affine.shortcut)
 
     def closed_form(self) -> ClosedForm:
         return ClosedForm(self.affine, lambda margins: as_scores(self.without_absent(margins)))
@@ -104,7 +104,7 @@ def _within(moments: Moments) -> Array:
 
 
 def _in_column_space(within: Array, rows: Array, alpha: float, spread: Array) -> Array:
-    normal = within + rows.T @ rows
+    normal = blas.dsyrk(1.0, rows.T, 1.0, within.T).T  # in a copy's lower triangle
     diagonals(normal)[...] += alpha
     if (solution := solve_if_regular(normal, rows.T, _WELL_CONDITIONED)) is not None:
         return solution

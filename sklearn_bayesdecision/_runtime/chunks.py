@@ -23,9 +23,12 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CHUNK_VALUES = 2**17
-STRETCH = 3  # see ``stretched``
 # numpy copies rows shorter than half its buffer before it broadcasts, which doubles the time.
 _BUFFER_VALUES = 1024
+
+# glibc hands freed memory back to the system, unless it has seen a larger block freed. Each chunk
+# would then fault its pages in anew, which can take longer than its arithmetic. This touches none.
+np.empty(2**24, np.uint8)
 
 
 class _ThisThread(threading.local):
@@ -44,7 +47,7 @@ def row_slices(n_rows: int, longest: int) -> list[slice]:
     return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
 
 
-def stretched(chunk_rows: int, n_rows: int, most: int = STRETCH) -> int:
+def stretched(chunk_rows: int, n_rows: int, most: int = 3) -> int:
     """A chunk length for ``n_rows``: up to ``most`` times longer, the more chunks there would be.
 
     Each numpy call hands the GIL over, and a thread that must wait for it sleeps for about as long

@@ -58,7 +58,7 @@ class Span:
 
 
 def column_blocks(rows: Array) -> list[slice]:
-    return row_slices(rows.shape[1], max(CHUNK_VALUES // max(len(rows), 1), len(rows) // 2, 256))
+    return row_slices(rows.shape[1], max(CHUNK_VALUES // max(len(rows), 1), len(rows), 256))
 
 
 def products(*parts: Array, scale: Array | None = None) -> Array:

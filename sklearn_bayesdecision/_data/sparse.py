@@ -1,9 +1,11 @@
 """Sparse matrices, which become dense a chunk at a time."""
 
+from copy import copy
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from .._runtime.arrays import Array
 from .._runtime.lazy import lazy
@@ -64,6 +66,29 @@ class SparseChunks(SparseRows):
 
     def __getitem__(self, index: Any) -> Any:
         return self.sparse_rows(index)
+
+
+def selection(
+    places: Array, n_places: int, dtype: Any = np.float64, transposed: bool = False
+) -> Any:
+    """The sparse matrix (n, n_places) with ones at the ``places`` (n, c), or its transpose."""
+    # scipy's checks of a new matrix take longer than a small product, and hold the GIL.
+    matrix = copy(_blank_selection(*places.shape, n_places, np.dtype(dtype), transposed))
+    matrix.indices = places.astype(matrix.indptr.dtype, "C").ravel()
+    return matrix
+
+
+@lru_cache(4)
+def _blank_selection(n_rows: int, per_row: int, n_places: int, dtype: Any, transposed: bool) -> Any:
+    size = n_rows * per_row
+    index = np.int32 if max(size, n_places) < 2**31 else np.int64
+    starts = np.arange(0, size + 1, per_row, dtype=index)
+    entries = np.ones(size, dtype), np.zeros(size, index), starts
+    return (
+        csc_array(entries, (n_places, n_rows))
+        if transposed
+        else csr_array(entries, (n_rows, n_places))
+    )
 
 
 def without_duplicates(matrix: Any) -> Any:

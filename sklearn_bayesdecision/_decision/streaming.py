@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +18,11 @@ from .._data.sample import MemorySample, Sample, read_sample
 from .._data.sparse import SparseRows
 from .._data.tables import as_numbers, is_dask
 from .._runtime.arrays import Array
+from .._runtime.chunks import with_blas_limit
 from .classifier import ScoringClassifier
 from .held_rows import LARGEST_BATCH, HeldRows
+
+R = TypeVar("R")
 
 
 class StreamingClassifier(ScoringClassifier):
@@ -76,11 +79,14 @@ class StreamingClassifier(ScoringClassifier):
         settings = self._checked_settings()
         sample = read_sample(self, X, y, sample_weight, reset=True)
         require_two_classes(sample.classes, type(self).__name__)
-        self._store(
-            sample.classes, self._summarise(sample, sample.classes, settings, None), settings
-        )
-        self._classes_are_declared = False
-        _ = self._model  # so that a model that cannot be built fails now
+
+        def estimate() -> None:
+            statistics = self._summarise(sample, sample.classes, settings, None)
+            self._store(sample.classes, statistics, settings)
+            self._classes_are_declared = False
+            _ = self._model  # so that a model that cannot be built fails now
+
+        _under_one_limit(sample, estimate)
         return self
 
     @atomic
@@ -128,7 +134,9 @@ class StreamingClassifier(ScoringClassifier):
         statistics = self._held_with(sample, seen, settings) if fitted else None
         if statistics is None:
             earlier = self._statistics_over(seen, settings) if fitted else None
-            statistics = self._summarise(sample, seen, settings, earlier)
+            statistics = _under_one_limit(
+                sample, lambda: self._summarise(sample, seen, settings, earlier)
+            )
         self._store(seen, statistics, settings)
         return self
 
@@ -196,6 +204,11 @@ class StreamingClassifier(ScoringClassifier):
         if len(classes) == len(self.classes_):
             return statistics
         return statistics.regroup(classes.searchsorted(self.classes_), len(classes))
+
+
+def _under_one_limit(sample: Sample, work: Callable[[], R]) -> R:
+    """Each step would otherwise lower and restore BLAS's limit. Dask's tasks see to their own."""
+    return with_blas_limit(work) if isinstance(sample, MemorySample) else work()
 
 
 def _same(settings: dict[str, Any], others: dict[str, Any]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
-from .._data.sparse import without_duplicates
+from .._data.sparse import selection, without_duplicates
 from .._runtime.arrays import Array, centred, ratio, refuse_infinity, weighted_sums
 from .moments import DiagonalMoments, FullMoments, Moments
 
@@ -108,9 +108,10 @@ class MomentAccumulator:
         self.scatter[self.kind.owner(part.classes)] += part.products
 
     def moments(self) -> Moments:
-        shift = ratio(self.sums, self.observed)
+        is_whole = self.observed.all()
+        shift = self.sums / self.observed if is_whole else ratio(self.sums, self.observed)
         self.scatter -= self.kind.outer(shift * np.sqrt(self.observed))
-        origin = self.origin if self.observed.all() else self.origin * (self.observed > 0)
+        origin = self.origin if is_whole else self.origin * (self.observed > 0)
         observed = self.observed.repeat(origin.shape[1] // self.observed.shape[1], axis=1)
         return self.kind(self.count, self.weight, observed, origin, shift, self.scatter)
 
@@ -145,6 +146,7 @@ def membership(codes: Array, weights: Array | None, n_classes: int, rows: Array)
     if is_by_column or (n_classes + 8) * len(rows) * (rows.shape[1] + 8) < _DENSE_WORK:
         members = codes == np.arange(n_classes, dtype=codes.dtype)[:, None]
         return members.astype(np.float64) if weights is None else members * weights
-    entries = np.ones(len(codes)) if weights is None else weights
-    columns = codes.astype(np.int32), np.arange(len(codes) + 1, dtype=np.int32)
-    return csc_array((entries, *columns), shape=(n_classes, len(codes)))
+    matrix = selection(codes[:, None], n_classes, transposed=True)
+    if weights is not None:
+        matrix.data = weights
+    return matrix

@@ -50,6 +50,8 @@ class GaussianStatistics:
             moments = summarise(rows, DiagonalMoments, before)
             moments = cast(DiagonalMoments, before.merge(moments) if before else moments)
             refuse_unsquarable(moments)
+            if counted is not None and counted.plenty.all():
+                return cls(moments, counted)
             # A variance above 0 stays so, and is shrunk only with fewer than three rows.
             is_regular = moments.is_complete and (moments.squares > 0).all()
             return cls(moments, count_distinct(rows, kind, counted, 4 if is_regular else None))

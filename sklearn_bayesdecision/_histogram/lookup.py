@@ -5,8 +5,8 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from .._data.sparse import selection
 from .._decision.posterior import by_class
 from .._decision.shortcuts import Shortcut, rounding_bound
 from .._runtime.arrays import Array, gather, working_order
@@ -114,9 +114,7 @@ def _by_sparse_product(X: Array, block: Block) -> Array:
     slots = finder.slots(
         read_tile(X, slice(None), columns), order="K" if working_order(X) == "C" else "C"
     )
-    starts = np.arange(0, slots.size + 1, len(columns))
-    entries = np.ones(slots.size, table.dtype), slots.T.ravel(), starts
-    return csr_array(entries, shape=(len(X), len(table))) @ table
+    return selection(slots.T, len(table), table.dtype) @ table
 
 
 class LookupShortcut(Shortcut):

@@ -79,7 +79,7 @@ def map_chunks(work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
 
 def with_blas_limit(work: Callable[[], R]) -> R:
     """Call ``work`` with BLAS on one thread and no floating-point warnings. It may start runs."""
-    if _this_thread.is_worker:
+    if _this_thread.has_settings:  # an outer call holds the limit
         return work()
     return with_serial_blas(lambda _: _with_numpy_settings(work))
 

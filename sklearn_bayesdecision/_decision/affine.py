@@ -8,7 +8,7 @@ from .._persistence.saved_form import record
 from .._runtime.arrays import Array, centred, thin_product
 from .._runtime.chunks import CHUNK_VALUES
 from .._runtime.lazy import lazy
-from .shortcuts import LinearShortcut
+from .expansion import LinearShortcut
 
 # Terms up to this size may cancel in a score: what is left is good to about 1e-10.
 HARMLESS = 1e6

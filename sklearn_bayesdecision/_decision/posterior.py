@@ -7,12 +7,12 @@ from .._runtime.arrays import Array, log
 # The least score that is reported. Sums of a few of them are still finite.
 LOWEST = -float(np.finfo(np.float64).max) / 4
 # Reducing over the classes is slow along a contiguous axis that is shorter than this.
-_LONG_AXIS = 48
+LONG_AXIS = 48
 
 
 def by_class(scores: Array) -> Array:
     """From scores (n, K) to (K, n), in the memory order that suits the steps here."""
-    return scores.T if scores.shape[1] >= _LONG_AXIS else np.ascontiguousarray(scores.T)
+    return scores.T if scores.shape[1] >= LONG_AXIS else np.ascontiguousarray(scores.T)
 
 
 def _softmax(scores: Array) -> tuple[Array, Array]:

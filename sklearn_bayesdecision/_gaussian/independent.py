@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._decision.affine import HARMLESS, rows_for_products
-from .._decision.shortcuts import DiagonalShortcut
+from .._decision.expansion import DiagonalShortcut
 from .._runtime.arrays import Array, centred, refuse_infinity, thin_product
 from .._runtime.lazy import lazy
 from .covariance.base import Covariance

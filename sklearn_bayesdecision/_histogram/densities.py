@@ -12,7 +12,8 @@ from .._runtime.chunks import CHUNK_VALUES
 from .._runtime.lazy import lazy
 from .bins import BLOCK_FEATURES, BinFinder, Bins
 from .counts import TILE_VALUES, category_finders, read_tile
-from .lookup import Block, Lookup, LookupShortcut
+from .lookup import Block, Lookup
+from .shortcut import LookupShortcut
 from .sparse import SparseLookup, is_plain_sparse
 
 

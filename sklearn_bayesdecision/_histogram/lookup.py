@@ -1,17 +1,14 @@
 """Add up, for each row, the table entries that its values select."""
 
-from collections.abc import Callable, Iterator
-from math import prod
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.sparse import selection
 from .._decision.posterior import by_class
-from .._decision.shortcuts import Shortcut, rounding_bound
-from .._runtime.arrays import Array, gather, working_order
-from .._runtime.chunks import row_slices, stretched
-from .._runtime.lazy import lazy
+from .._runtime.arrays import Array, working_order
+from .._runtime.chunks import row_slices
 from .bins import BinFinder
 from .counts import TILE_VALUES, Finder, read_tile
 
@@ -58,7 +55,9 @@ class Lookup:
         for columns, finder, table in (block for block in blocks if not block.is_per_class):
             table = table[:, 1:] - table[:, :1] if as_contrasts else table
             self.shared.append(Block(columns, finder, table.astype(dtype, copy=False)))
-        self.strips = [_strips(block) for block in self.shared]
+        is_narrow = all(len(block.columns) <= _NARROW for block in self.shared)
+        most = _MOST_STRIPS_IF_NARROW if is_narrow else _MOST_STRIPS
+        self.strips = [_strips(block.table, most) for block in self.shared]
 
     def __call__(self, X: Array) -> Array:
         total = self._of_shared(X) if self.shared else 0.0
@@ -87,10 +86,9 @@ class Lookup:
         return scores
 
 
-def _strips(block: Block) -> list[Array]:
-    """Runs of columns, the last padded to a power of two; none if there would be too many."""
-    table, step, strips = block.table, _STRIP_BYTES // block.table.itemsize, []
-    most = _MOST_STRIPS_IF_NARROW if len(block.columns) <= _NARROW else _MOST_STRIPS
+def _strips(table: Array, most: int) -> list[Array]:
+    """Runs of columns, the last padded to a power of two; none if there would be over ``most``."""
+    step, strips = _STRIP_BYTES // table.itemsize, []
     if table.shape[1] <= step * most:
         for start in range(0, table.shape[1], step):
             own = table[:, start : start + step]
@@ -104,9 +102,8 @@ def _sum_at(table: Array, slots: Array) -> Array:
     terms = table.take(slots, axis=0, mode="clip")
     if table.dtype == np.float64:  # BLAS might add in another order for each class, and break ties
         return terms.sum(axis=0)
-    return (
-        np.ones(len(terms), table.dtype).dot(terms.reshape(len(terms), -1)).reshape(terms.shape[1:])
-    )
+    sums = np.ones(len(terms), table.dtype).dot(terms.reshape(len(terms), -1))
+    return sums.reshape(terms.shape[1:])
 
 
 def _by_sparse_product(X: Array, block: Block) -> Array:
@@ -115,57 +112,3 @@ def _by_sparse_product(X: Array, block: Block) -> Array:
         read_tile(X, slice(None), columns), order="K" if working_order(X) == "C" else "C"
     )
     return selection(slots.T, len(table), table.dtype) @ table
-
-
-class LookupShortcut(Shortcut):
-    """The sums of finite tables in shared bins, plus finite ``log_priors`` (K,), in float32."""
-
-    def __init__(self, blocks: list[Block], log_priors: Array) -> None:
-        self.blocks, self.log_priors = blocks, log_priors
-
-    def chunk_length(self, chunk_rows: int, n_rows: int) -> int:
-        return stretched(chunk_rows, n_rows, 5)
-
-    @lazy
-    def _lookup(self) -> Lookup:
-        """Taking the first class's entries from all keeps the sums, and their errors, small."""
-        tables = [table - table[:, :1] for _, _, table in self.blocks]
-        # Every row selects just one slot of the first feature.
-        tables[0][: self.blocks[0].finder.n_slots[0]] += self.log_priors - self.log_priors[0]
-        blocks = [block._replace(table=table) for block, table in zip(self.blocks, tables)]
-        return Lookup(blocks, as_contrasts=len(self.log_priors) < 42, dtype=np.float32)
-
-    @lazy
-    def _error(self) -> Array:
-        size = sum(len(columns) * abs(table).max() for columns, _, table in self._lookup.shared)
-        n_terms = max(len(block.columns) for block in self.blocks) + len(self.blocks)
-        return np.array(rounding_bound(n_terms) * size, np.float32)
-
-    @lazy
-    def _n_cells(self) -> float:
-        """How many combinations of slots there are."""
-        return prod(float(size) for block in self.blocks for size in block.finder.n_slots)
-
-    def winners(self, X: Array, exact_scores: Callable[[Array], Array]) -> Array:
-        """Where many rows must share a combination of slots, one is scored for all."""
-        if len(self.log_priors) < 4 or 4 * self._n_cells > len(X) or not isinstance(X, np.ndarray):
-            return super().winners(X, exact_scores)
-        cells = np.zeros(len(X), np.intp)
-        for columns, finder, _ in self.blocks:
-            slots, start = finder.slots(read_tile(X, slice(None), columns)), 0
-            for own, size in zip(slots, finder.n_slots):
-                cells *= size
-                cells += own - start
-                start += size
-        rows = np.zeros(int(self._n_cells), np.intp)
-        rows[cells] = np.arange(len(X))
-        return self.exact_winners(gather(X, rows), exact_scores).take(cells)
-
-    def pays_in_float32(self, X: Array) -> bool:
-        n_classes = len(self.log_priors)
-        # With few features, the check costs what the sums save, and many classes tie.
-        is_cheap = n_classes >= 4 and X.shape[1] >= (16 if n_classes < 6 else 4)
-        return is_cheap and isinstance(X, np.ndarray) and X.size * n_classes > _FEW_ENTRIES
-
-    def rough_scores(self, X: Array) -> tuple[Array, Array]:
-        return self._lookup(X), self._error

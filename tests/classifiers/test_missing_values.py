@@ -190,3 +190,15 @@ def test_a_shard_that_never_shows_a_column(kind):
     ):
         assert_allclose(model.means_, whole.means_, atol=0.03)
         assert_allclose(model.covariances_, whole.covariances_, atol=0.08)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied"])
+def test_em_with_a_pattern_that_the_classes_share_and_a_class_without_rows(kind):
+    X, y = blobs(360, 7, 3)
+    holed = with_holes(X, 0.03)
+    holed[:45] = np.where(np.arange(7) < 5, np.nan, X[:45])
+    means, covariances = textbook_em(holed, y, kind == "tied", steps=20)
+    model = GaussianBayes(kind).partial_fit(holed, 2 * y, classes=range(5))
+    assert_allclose(model.means_[::2], means, atol=1e-5)
+    found = model.covariances_[::2] if kind == "full" else [model.covariances_] * 3
+    assert_allclose(found, covariances, atol=1e-5)

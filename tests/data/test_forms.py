@@ -207,3 +207,14 @@ def test_128_bit_integers_in_curves_and_costs():
     assert bd.compare_auc(*wide) == bd.compare_auc(labels, scores, weights)
     decisions = bd.bayes_decision(np.tile([0.7, 0.3], (50, 1)), costs={(1, 0): wide[1]})
     assert_array_equal(decisions, scores > 2)
+
+
+@pytest.mark.parametrize("form", [np.int8, np.bool_, np.float64, list, lambda y: y.astype(str)])
+def test_score_is_the_accuracy(form):
+    X, y = blobs(k=2)
+    model = bd.GaussianBayes().fit(X, form(y))
+    for weights in (None, np.arange(len(y))):
+        expected = np.average(model.predict(X) == form(y), weights=weights)
+        assert model.score(X, form(y), weights) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        model.score(X, form(y[1:]))

@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import softmax
+from scipy.stats import multivariate_normal
 from sklearn.base import clone
 
 import sklearn_bayesdecision as bd
 from sklearn_bayesdecision._decision.posterior import best_class, posterior
 from sklearn_bayesdecision._gaussian.whitening import PairwiseProducts, Whitening, with_ones
 
-from ..reference import GAUSSIAN, blobs
+from ..reference import GAUSSIAN, blobs, shifted_classes
 
 MODELS = [*GAUSSIAN, bd.LeastSquaresLinearClassifier()]
 
@@ -65,3 +67,27 @@ def test_two_classes_get_the_softmax_however_far_apart():
     margins = np.r_[np.linspace(-800, 800, 999), -np.inf, np.inf]
     scores = np.array([np.minimum(-margins, 0), np.minimum(margins, 0)])
     assert_allclose(posterior(scores.copy()), softmax(scores, axis=0), rtol=1e-14, atol=1e-307)
+
+
+@pytest.mark.parametrize("model", MODELS[1:], ids=repr)
+@pytest.mark.parametrize("offset", [0, 1e3])
+def test_long_float32_rows_are_summed_in_parts(model, offset):
+    X, y = shifted_classes([150] * 5, 1200, 0.05)
+    X = (X + offset).astype(np.float32)
+    fitted = clone(model).fit(X[::2], y[::2])
+    rule, rows = fitted.discriminant(), X[1::2]
+    rough, bound = rule.shortcut.rough_scores(rows)
+    assert (np.ptp(rough - rule.scores(rows), axis=0) <= 2 * bound).all()
+    assert_array_equal(fitted.predict(rows), best_class(rule.scores(rows)))
+
+
+@pytest.mark.parametrize("priors", [[0.3, 0.7], [0.0, 1.0], [0.5, 0.0, 0.5]])
+@pytest.mark.parametrize("form", [np.float32, np.float64, sparse.csr_array])
+def test_linear_winners_follow_the_priors(priors, form):
+    X, y = blobs(9000, 40, len(priors))
+    X = (X * (abs(X) > 2)).astype(np.float32)
+    model = bd.GaussianBayes("tied", priors=priors).fit(X, y)
+    joint = np.transpose([multivariate_normal(m, model.covariances_).pdf(X) for m in model.means_])
+    expected = joint * priors / (joint @ priors)[:, None]
+    assert_allclose(model.predict_proba(form(X)), expected, atol=1e-10)
+    assert_array_equal(model.predict(form(X)), expected.argmax(axis=1))

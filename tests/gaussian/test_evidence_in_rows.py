@@ -26,6 +26,16 @@ def test_distinct_rows_are_counted_up_to_the_cap_however_they_are_cut(seed, n, d
         assert_array_equal(found.counts(np.full(3, -1)), np.where(exact < cap, exact, -1))
 
 
+@given(st.integers(0, 999), st.integers(1, 400), st.integers(1, 60), st.booleans())
+def test_measured_rows_with_repeats_are_counted_as_well(seed, n_distinct, cap, jointly):
+    rng = np.random.default_rng(seed)
+    picks, weights = rng.integers(0, n_distinct, 900), rng.integers(0, 2, 900)
+    table = Table(rng.normal(size=(n_distinct, 2))[picks], picks % 3, weights, 3)
+    exact = np.bincount(np.unique(picks[weights > 0]) % 3, minlength=3)
+    found = DistinctRows.of(table, cap, jointly=jointly).counts(np.full(3, -1))
+    assert_array_equal(found, np.where((exact.sum() if jointly else exact) < cap, exact, -1))
+
+
 @pytest.mark.parametrize("model", [bd.GaussianBayes(), bd.GaussianMixtureBayes(random_state=0)])
 @pytest.mark.parametrize("by_repeats", [False, True])
 def test_balancing_a_rare_class_keeps_its_shrinkage(model, by_repeats):

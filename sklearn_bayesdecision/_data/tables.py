@@ -75,7 +75,7 @@ def checked_table(estimator: Any, X: Any, *, reset: bool) -> Any:
         return SparseRows(X) if is_sparse else X
     if not reset and (is_array or names) and state.get("n_features_in_") == X.shape[1]:
         known = state["feature_names_in_"].tolist() if "feature_names_in_" in state else None
-        if known == names:
+        if (is_array or set(map(type, names or ())) == {str}) and known == names:
             return SparseRows(X) if is_sparse else X
     refuse_dask(X, type(estimator).__name__)
     table = as_table(X, issparse(X) and get_tags(estimator).input_tags.sparse)

@@ -24,6 +24,8 @@ from .._runtime.lazy import forget, lazy
 from .discriminant import Discriminant
 from .posterior import as_scores, best_class, decision_values, log_posterior, posterior
 
+_MOST_CHUNK_VALUES = 32 * CHUNK_VALUES
+
 
 class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
     """A classifier whose model maps rows to scores (K, n) through ``_model.scores``."""
@@ -90,8 +92,12 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
                 lambda rows: snapshot._map_rows(rows, compute, chunk_rows, stretch), X, example[:0]
             )
         rows = self._read(X)
-        chunk_rows = chunk_rows or stretch(self._model.chunk_rows, len(rows))
-        return map_rows(compute, rows, chunk_rows)
+        return map_rows(compute, rows, chunk_rows or self._chunk_length(rows, stretch))
+
+    def _chunk_length(self, rows: Array, stretch: Callable[[int, int], int]) -> int:
+        """A model's own chunks may be large already, to reuse its coefficients."""
+        own, width = self._model.chunk_rows, rows.shape[1] + 4 * len(self.classes_)
+        return min(stretch(own, len(rows)), max(own, _MOST_CHUNK_VALUES // width))
 
     def _map_scores(
         self, X: Any, decide: Callable[[Array], Array], needs_winner_only: bool = False
@@ -112,7 +118,7 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
             return self._map_rows(X, of_dense, stretch=stretch)
         rows: Any = self._read(X)
         if (of_sparse := shortcut.of_sparse(rows.matrix)) is None:
-            return map_rows(of_dense, rows, stretch(model.chunk_rows, len(rows)))
+            return map_rows(of_dense, rows, self._chunk_length(rows, stretch))
         chunk_rows = CHUNK_VALUES // (len(self.classes_) + rows.matrix.nnz // len(rows)) + 1
         return map_rows(
             lambda chunk: finish(as_scores(of_sparse(chunk))),

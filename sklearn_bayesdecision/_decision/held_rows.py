@@ -51,9 +51,9 @@ class HeldRows:
     def with_batch(self, batch: Table) -> Self | None:
         """None if it has a missing, infinite or huge value, which must be dealt with at once."""
         place = slice(self.stop, self.stop + len(batch.X))
-        self.room.X[place], self.room.codes[place] = batch.X, batch.codes
-        if not -_MODERATE < self.room.X[place].min() <= self.room.X[place].max() < _MODERATE:
+        if not -_MODERATE < float(batch.X.min()) <= float(batch.X.max()) < _MODERATE:
             return None
+        self.room.X[place], self.room.codes[place] = batch.X, batch.codes
         if "statistics" in vars(self):
             return type(self)(self.statistics, self.summarise, self.room, place.start, place.stop)
         return type(self)(self.earlier, self.summarise, self.room, self.start, place.stop)

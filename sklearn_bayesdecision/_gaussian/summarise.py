@@ -161,7 +161,9 @@ def is_settled(moments: Moments) -> bool:
     if isinstance(moments, RowMoments) or not moments.observed.all():
         return False
     squares = moments.squares.max(axis=0)
-    return bool(1e-290 < squares.min() <= squares.max() < 1e200)
+    return bool(
+        1e-290 < squares.min() <= squares.max() < 1e200 and abs(moments.means).max() < 1e100
+    )
 
 
 def refuse_unsquarable(moments: Moments) -> None:

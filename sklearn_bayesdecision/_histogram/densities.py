@@ -61,11 +61,12 @@ class HistogramDensities:
 
     @lazy
     def _may_vanish(self) -> bool:
-        return any(np.isneginf(table).any() for _, _, table in self._blocks)
+        tables = self.log_densities, *self.log_probabilities
+        return any(table is not None and np.isneginf(table).any() for table in tables)
 
     @lazy
     def _is_finite_and_shared(self) -> bool:
-        return not self._may_vanish and not any(block.is_per_class for block in self._blocks)
+        return not self._may_vanish and (self.bins is None or len(self.bins.number) == 1)
 
     @lazy
     def _likelihoods(self) -> Lookup:
@@ -79,7 +80,7 @@ class HistogramDensities:
 
     def shortcut(self, log_priors: Array) -> LookupShortcut | None:
         is_finite = self._is_finite_and_shared and np.isfinite(log_priors).all()
-        return LookupShortcut(self._blocks, log_priors) if is_finite else None
+        return LookupShortcut(lambda: self._blocks, log_priors) if is_finite else None
 
     @lazy
     def _sparse_lookup(self) -> SparseLookup | None:

@@ -108,7 +108,6 @@ def _sum_at(table: Array, slots: Array) -> Array:
 
 def _by_sparse_product(X: Array, block: Block) -> Array:
     columns, finder, table = block
-    slots = finder.slots(
-        read_tile(X, slice(None), columns), order="K" if working_order(X) == "C" else "C"
-    )
+    values = read_tile(X, slice(None), columns)
+    slots = finder.slots(values, order="K" if working_order(values.T) == "C" else "C")
     return selection(slots.T, len(table), table.dtype) @ table

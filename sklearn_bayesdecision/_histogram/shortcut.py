@@ -19,8 +19,13 @@ _LEAST_WORK = 2**15  # fewer additions do not repay the checks
 class LookupShortcut(Shortcut):
     """The sums of finite tables in shared bins, plus finite ``log_priors`` (K,), in float32."""
 
-    def __init__(self, blocks: list[Block], log_priors: Array) -> None:
-        self.blocks, self.log_priors = blocks, log_priors
+    def __init__(self, blocks: Callable[[], list[Block]], log_priors: Array) -> None:
+        self._make_blocks, self.log_priors = blocks, log_priors
+
+    @lazy
+    def blocks(self) -> list[Block]:
+        """They are large, and sparse rows do without them."""
+        return self._make_blocks()
 
     def chunk_length(self, chunk_rows: int, n_rows: int) -> int:
         return stretched(chunk_rows, n_rows, 5)
@@ -47,7 +52,7 @@ class LookupShortcut(Shortcut):
 
     def winners(self, X: Array, exact_scores: Callable[[Array], Array]) -> Array:
         """Where many rows must share a combination of slots, one is scored for all."""
-        if len(self.log_priors) < 4 or 4 * self._n_cells > len(X) or not isinstance(X, np.ndarray):
+        if len(self.log_priors) < 4 or not isinstance(X, np.ndarray) or 4 * self._n_cells > len(X):
             return super().winners(X, exact_scores)
         cells = np.zeros(len(X), np.intp)
         for columns, finder, _ in self.blocks:

@@ -80,3 +80,10 @@ def test_a_change_of_covariance_type_is_refused():
 def test_the_rows_that_wait_are_few():
     rows, labels, model = *blobs(10_000, 8), GaussianBayes()
     assert working_megabytes(lambda: [model.partial_fit(rows, labels) for _ in range(100)]) < 30
+
+
+def test_a_batch_that_is_too_far_from_the_earlier_ones_fails_at_once():
+    far = X[:4] + np.outer([9e152, 0, 9e152, 0], [1, 0, 0, 0])
+    model = GaussianBayes("tied").partial_fit(far, [0, 1, 0, 1])
+    with pytest.raises(ValueError, match="too large"):
+        model.partial_fit(X[:100], y[:100] % 2)

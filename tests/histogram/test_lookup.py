@@ -73,3 +73,11 @@ def test_large_sparse_tables_give_the_dense_answer(share, k, binning):
     expected = model.fit(X, y).predict_proba(X)
     assert_allclose(model.fit(given, y).predict_proba(given), expected, atol=1e-9)
     assert_allclose(expected[np.arange(len(X)), model.predict(given)], expected.max(axis=1))
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0}, {"categorical_features": [0]}], ids=repr)
+def test_a_sparse_table_whose_first_rows_are_dense(options):
+    shares, y = np.where(np.arange(20_000) < 5000, 0.7, 0.02)[:, None], np.arange(20_000) % 50
+    X = 1.0 * (np.random.default_rng(0).random((20_000, 40)) < shares)
+    model = HistogramNaiveBayes(2, **options).fit(X, y)
+    assert_allclose(model.predict_proba(sparse.csr_array(X)), model.predict_proba(X), atol=1e-9)

@@ -96,7 +96,9 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
 
     def _chunk_length(self, rows: Array, stretch: Callable[[int, int], int]) -> int:
         """A model's own chunks may be large already, to reuse its coefficients."""
-        own, width = self._model.chunk_rows, rows.shape[1] + 4 * len(self.classes_)
+        if len(rows) <= (own := self._model.chunk_rows):
+            return own
+        width = rows.shape[1] + 4 * len(self.classes_)
         return min(stretch(own, len(rows)), max(own, _MOST_CHUNK_VALUES // width))
 
     def _map_scores(

@@ -67,9 +67,11 @@ def thin_product(coef: Array, X: Array) -> Array:
     (n_rows, n_features), n_results = X.shape, len(coef)
     if X.size < _SLAB_VALUES:
         return product(coef, X.T)
-    slab = max(_SLAB_VALUES // n_features, 16)
+    slab = _SLAB_VALUES // n_features
     # With so few, repacking the rows would cost more than reading them from cache once for each.
     one_by_one = 1 < n_results <= min(3, n_features // 12)
+    if one_by_one and (slab < 32 or n_results * n_rows <= _LARGEST_HOLDING_GIL):
+        return np.array([product(X, row) for row in np.ascontiguousarray(coef)])
     if n_results == 6 or (n_results % 4 == 3 and n_results < 48 and not one_by_one):
         # BLAS works on four at once, and takes longer over an odd remainder than over a full set.
         padded = np.zeros((n_results + -n_results % 4, n_features), coef.dtype, "F")

@@ -73,7 +73,7 @@ class ParzenMember:
 
     def scores(self, features: Features, own: Array | None = None) -> Array:
         values, pieces = np.rint(self.projection(features.tempered)).astype(np.float32), []
-        for rows in row_slices(values.shape[1], max(CHUNK_VALUES // len(self.weights), 32)):
+        for rows in row_slices(values.shape[1], max(4 * CHUNK_VALUES // len(self.weights), 32)):
             kernels = self.closeness(values[:, rows], None if own is None else own[rows])
             for done in range(self.squarings):
                 _square(kernels, done)

@@ -101,9 +101,8 @@ class DistinctRows:
 
 def _first_column_shows_plenty(table: Table, rows: slice, cap: int, jointly: bool) -> bool:
     """Rows that differ in one column are distinct, which spares measured data the hashing."""
-    if not isinstance(table.X, np.ndarray) or len(table.X) < cap * (
-        1 if jointly else table.n_classes
-    ):
+    needed = cap if jointly else cap * table.n_classes
+    if not isinstance(table.X, np.ndarray) or len(table.X) < needed:
         return False
     values = table.X[rows, 0]
     order = values.argsort()

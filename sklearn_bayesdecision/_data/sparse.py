@@ -84,11 +84,9 @@ def _blank_selection(n_rows: int, per_row: int, n_places: int, dtype: Any, trans
     index = np.int32 if max(size, n_places) < 2**31 else np.int64
     starts = np.arange(0, size + 1, per_row, dtype=index)
     entries = np.ones(size, dtype), np.zeros(size, index), starts
-    return (
-        csc_array(entries, (n_places, n_rows))
-        if transposed
-        else csr_array(entries, (n_rows, n_places))
-    )
+    if transposed:
+        return csc_array(entries, (n_places, n_rows))
+    return csr_array(entries, (n_rows, n_places))
 
 
 def without_duplicates(matrix: Any) -> Any:

@@ -14,7 +14,7 @@ EPS = float(np.finfo(np.float64).eps)
 _SHORT_ROW, _LONG_ROW = 24, 2048
 # OpenBLAS multiplies products this small in place, where it would first repack larger ones.
 _SLAB_VALUES = 2**15
-_LARGEST_HOLDING_GIL = 500
+_LARGEST_HOLDING_GIL = 500  # numpy's matmul releases it only for larger results
 
 
 def working_order(X: Array) -> Any:

@@ -83,9 +83,11 @@ def _summed_about(origin: Array, table: Table, kind: type[Moments]) -> Moments:
         )
 
     if _is_very_sparse(table.X, kind) and not origin.any():
-        # A piece's entries should outnumber those of the sums that it gives.
-        n_entries = max(CHUNK_VALUES, accumulator.scatter.size, origin.size)
-        length = n_entries * len(table.X) // (cast(SparseRows, table.X).matrix.nnz + len(table.X))
+        # A piece's terms should outnumber the sums that it gives.
+        per_row = cast(SparseRows, table.X).matrix.nnz / len(table.X) + 1
+        products_per_entry = 1 if kind is DiagonalMoments else max(per_row / 8, 1)
+        n_entries = max(CHUNK_VALUES, accumulator.scatter.size / products_per_entry, origin.size)
+        length = int(n_entries / per_row)
         run_chunks(sparse_part, row_slices(len(table.X), length), accumulator.add)
     else:
         run_chunks(dense_part, _pieces(table, kind), accumulator.add)

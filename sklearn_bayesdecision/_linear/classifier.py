@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,8 @@ from .._gaussian.summarise import is_settled, refuse_unsquarable, summarise
 from .._runtime.arrays import Array, ratio
 from .._runtime.lazy import lazy
 from .least_squares import NO_MISSING, LinearRule, least_squares
+from .sparse_least_squares import sparse_least_squares
+from .sparse_statistics import SparseStatistics
 
 
 class LeastSquaresLinearClassifier(StreamingClassifier):
@@ -63,7 +65,7 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
     ['b']
     """
 
-    _statistics: Moments
+    _statistics: Moments | SparseStatistics
     _model: LinearRule
 
     def __init__(
@@ -89,19 +91,26 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
 
     def _summarise(
         self, sample: Sample, classes: Array, settings: dict[str, Any], earlier: Any
-    ) -> Moments:
-        return _gather(settings["kind"], sample.rows(classes, as_numbers), earlier)
+    ) -> Moments | SparseStatistics:
+        kind, rows = settings["kind"], sample.rows(classes, as_numbers)
+        kept = SparseStatistics.of(rows, kind) if earlier is None else None
+        return kept or _gather(kind, rows, earlier)
+
+    def _statistics_over(self, classes: Array, settings: dict[str, Any]) -> Moments:
+        statistics = super()._statistics_over(classes, settings)
+        return statistics.moments() if isinstance(statistics, SparseStatistics) else statistics
 
     def _later_summariser(self, settings: dict[str, Any], earlier: Any) -> Any:
         return partial(_gather, settings["kind"]) if is_settled(earlier) else None
 
     def _build_model(self) -> LinearRule:
-        moments, settings = self._statistics, self._settings
-        present = classes_with_rows(self.classes_, moments.weight)
+        statistics, settings = self._statistics, self._settings
+        present = classes_with_rows(self.classes_, statistics.weight)
         if settings["class_weight"] is not None:
-            factors = self._class_factors(settings["class_weight"], moments.weight)
-            moments = moments.reweighted(factors)
-        affine = least_squares(moments, settings["alpha"], settings["fit_intercept"])
+            factors = self._class_factors(settings["class_weight"], statistics.weight)
+            statistics = statistics.reweighted(factors)
+        solve = sparse_least_squares if isinstance(statistics, SparseStatistics) else least_squares
+        affine = solve(cast(Any, statistics), settings["alpha"], settings["fit_intercept"])
         return LinearRule(affine, np.flatnonzero(~present))
 
     def _class_factors(self, class_weight: Any, weights: Array) -> Array:

@@ -25,7 +25,7 @@ from .._runtime.chunks import run_chunks, with_blas_limit
 from .._runtime.lazy import lazy
 
 # Normal equations square the condition number, so they are used only above this eigenvalue.
-_WELL_CONDITIONED = 1e-8
+WELL_CONDITIONED = 1e-8
 NO_MISSING = (
     "Input X contains NaN, which least squares cannot use. Impute the missing values, or use "
     "GaussianBayes(covariance_type='tied'), which integrates them out."
@@ -106,7 +106,7 @@ def _within(moments: Moments) -> Array:
 def _in_column_space(within: Array, rows: Array, alpha: float, spread: Array) -> Array:
     normal = blas.dsyrk(1.0, rows.T, 1.0, within.T).T  # in a copy's lower triangle
     diagonals(normal)[...] += alpha
-    if (solution := solve_if_regular(normal, rows.T, _WELL_CONDITIONED)) is not None:
+    if (solution := solve_if_regular(normal, rows.T, WELL_CONDITIONED)) is not None:
         return solution
     own_scale = np.sqrt(np.where(within.diagonal() > 0, within.diagonal(), 1.0))
     root = square_root(within / np.outer(own_scale, own_scale), _tolerance(len(within)))[0]
@@ -120,40 +120,50 @@ def _in_row_space(
 
     ``squares`` (d,) are each column's, summed over both sets of rows.
     """
-    # Under a penalty, columns in very different units would hide the small ones from the products.
-    if alpha and spread.max() * _WELL_CONDITIONED > max(np.median(spread), alpha):
+    if has_mixed_units(spread, alpha):
         return _by_orthogonal_factors(centred, rows, alpha, spread)
-    scale = None if alpha else np.sqrt(squares)
-    gram, targets = (
-        products(rows, centred, scale=scale),
-        np.eye(len(rows) + len(centred), len(rows)),
-    )
+    gram = products(rows, centred, scale=None if alpha else np.sqrt(squares))
+    lengths, weights = gram.diagonal(), None
+    within = lengths[len(rows) :].max(initial=0)
+    if not (within and is_hidden_by_means(within, lengths.max())):
+        weights = weights_on_rows(gram, np.eye(len(gram), len(rows)), alpha)
+    if weights is None:
+        return _by_orthogonal_factors(centred, rows, alpha, spread)
+    total, on_means, on_centred = np.empty(rows.shape), weights[: len(rows)], weights[len(rows) :]
 
-    def combined(weights: Array) -> Array:
-        """From weights (M, K) on the rows to coefficients (d, K)."""
-        total = np.empty(rows.shape)
+    def combine(at: slice) -> None:
+        np.matmul(on_centred.T, centred[:, at], out=total[:, at])
+        total[:, at] += on_means.T @ rows[:, at]
 
-        def write(at: slice) -> None:
-            np.matmul(weights[len(rows) :].T, centred[:, at], out=total[:, at])
-            total[:, at] += weights[: len(rows)].T @ rows[:, at]
+    run_chunks(combine, column_blocks(centred))
+    return (total if alpha else total / squares).T
 
-        run_chunks(write, column_blocks(centred))
-        return (total if alpha else total / squares).T
 
-    lengths = gram.diagonal()
-    if 0 < lengths[len(rows) :].max(initial=0) < 1e4 * _WELL_CONDITIONED * lengths.max():
-        return _by_orthogonal_factors(centred, rows, alpha, spread)  # far means would hide the rest
-    if alpha > _WELL_CONDITIONED * gram.diagonal().max():
+def has_mixed_units(spread: Array, alpha: float) -> bool:
+    """Whether, under a penalty, the rows' products would lose the columns of small spread (d,)."""
+    largest = spread.max() * WELL_CONDITIONED
+    return bool(alpha and largest > alpha and largest > np.median(spread))
+
+
+def is_hidden_by_means(within: float, between: float) -> bool:
+    """Whether the rows' products would lose the squares within classes beside those between."""
+    return within < 1e4 * WELL_CONDITIONED * between
+
+
+def weights_on_rows(gram: Array, targets: Array, alpha: float) -> Array | None:
+    """The combinations (M, K) of M rows that fit ``targets`` (M, K), from the rows' products,
+    which it may overwrite. None if those are too ill-conditioned."""
+    if alpha > WELL_CONDITIONED * gram.diagonal().max():
         diagonals(gram)[...] += alpha
         factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
-        return combined(cho_solve(factor, targets, check_finite=False))
+        return cho_solve(factor, targets, check_finite=False)
     space = RowSpace.of(gram, rounding_tolerance(len(gram)) * gram.diagonal().max())
     normal = space.coordinates.T @ space.coordinates
     diagonals(normal)[...] += alpha
-    solution = solve_if_regular(normal, space.coordinates[: len(rows)].T, _WELL_CONDITIONED)
-    if solution is None or space.conditioning < _WELL_CONDITIONED:
-        return _by_orthogonal_factors(centred, rows, alpha, spread)
-    return combined(space.to_basis.T @ solution)
+    solution = solve_if_regular(normal, space.coordinates.T @ targets, WELL_CONDITIONED)
+    if solution is None or space.conditioning < WELL_CONDITIONED:
+        return None
+    return space.to_basis.T @ solution
 
 
 def _by_orthogonal_factors(root: Array, rows: Array, alpha: float, spread: Array) -> Array:

@@ -23,8 +23,11 @@ from .._runtime.chunks import CHUNK_VALUES, map_rows, stretched, with_blas_limit
 from .._runtime.lazy import forget, lazy
 from .discriminant import Discriminant
 from .posterior import as_scores, best_class, decision_values, log_posterior, posterior
+from .shortcuts import Shortcut
 
 _MOST_CHUNK_VALUES = 32 * CHUNK_VALUES
+_WORTH_A_THREAD = 2e7  # multiplications, which take about a millisecond
+_FEWEST_ROWS_TO_SHARE = 16  # with fewer, each thread would spend its time reading the model
 
 
 class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
@@ -80,26 +83,48 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         X: Any,
         compute: Callable[[Array], Array],
         chunk_rows: int = 0,
-        stretch: Callable[[int, int], int] = stretched,
+        shortcut: Shortcut | None = None,
     ) -> Array:
-        """``compute`` on the rows of ``X``, chunk by chunk; lazily for Dask."""
+        """``compute`` on the rows of ``X``, chunk by chunk; lazily for Dask.
+
+        ``shortcut`` is the one with which it finds winners, if it does.
+        """
         if type(X) is not np.ndarray and is_dask(X):
             from .._data.dask import map_lazily, schema
 
             checked_table(self, schema(X), reset=False)
             snapshot, example = copy(self), map_rows(compute, np.zeros((1, self.n_features_in_)), 1)
             return map_lazily(
-                lambda rows: snapshot._map_rows(rows, compute, chunk_rows, stretch), X, example[:0]
+                lambda rows: snapshot._map_rows(rows, compute, chunk_rows, shortcut), X, example[:0]
             )
         rows = self._read(X)
-        return map_rows(compute, rows, chunk_rows or self._chunk_length(rows, stretch))
+        return map_rows(compute, rows, chunk_rows or self._chunk_length(rows, shortcut))
 
-    def _chunk_length(self, rows: Array, stretch: Callable[[int, int], int]) -> int:
+    @lazy
+    def _products_per_row(self) -> float:
+        """About how many multiplications a row's scores take, or as many as take as long."""
+        return self.n_features_in_ * len(self.classes_)
+
+    def _chunk_length(self, rows: Array, shortcut: Shortcut | None) -> int:
         """A model's own chunks may be large already, to reuse its coefficients."""
-        if len(rows) <= (own := self._model.chunk_rows):
+        (n_rows, n_features), n_classes, own = (
+            rows.shape,
+            len(self.classes_),
+            self._model.chunk_rows,
+        )
+        if n_rows < _FEWEST_ROWS_TO_SHARE:
             return own
-        width = rows.shape[1] + 4 * len(self.classes_)
-        return min(stretch(own, len(rows)), max(own, _MOST_CHUNK_VALUES // width))
+        # In multiplications: reading a value takes 10, an exponential 160, and a comparison 25.
+        per_product, per_class = (0.6, 25) if shortcut else (1.0, 160)
+        row_work = 10 * n_features + per_product * self._products_per_row + per_class * n_classes
+        if n_rows * row_work > _WORTH_A_THREAD:
+            limit = -(-n_rows // 2)
+        elif shortcut:
+            return max(n_rows, own)
+        else:
+            limit = max(n_rows, own)
+        length = stretched(own, n_rows, shortcut.most_stretch if shortcut else 3)
+        return min(length, max(own, _MOST_CHUNK_VALUES // (n_features + 4 * n_classes)), limit)
 
     def _map_scores(
         self, X: Any, decide: Callable[[Array], Array], needs_winner_only: bool = False
@@ -115,12 +140,12 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         def of_dense(rows: Array) -> Array:
             return decide(shortcut.winners(rows, exact) if needs_winner_only else exact(rows))
 
-        stretch = shortcut.chunk_length if needs_winner_only else stretched
+        for_winners = shortcut if needs_winner_only else None
         if not issparse(X):
-            return self._map_rows(X, of_dense, stretch=stretch)
+            return self._map_rows(X, of_dense, shortcut=for_winners)
         rows: Any = self._read(X)
         if (of_sparse := shortcut.of_sparse(rows.matrix)) is None:
-            return map_rows(of_dense, rows, self._chunk_length(rows, stretch))
+            return map_rows(of_dense, rows, self._chunk_length(rows, for_winners))
         chunk_rows = CHUNK_VALUES // (len(self.classes_) + rows.matrix.nnz // len(rows)) + 1
         return map_rows(
             lambda chunk: finish(as_scores(of_sparse(chunk))),

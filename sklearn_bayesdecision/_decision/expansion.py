@@ -9,14 +9,13 @@ import numpy as np
 
 from .._data.sparse import without_duplicates
 from .._runtime.arrays import Array, centred, is_moderate, reduce_columns, thin_product
-from .._runtime.chunks import row_slices, stretched
+from .._runtime.chunks import row_slices
 from .._runtime.lazy import lazy
 from .posterior import best_class, by_class
 from .shortcuts import Shortcut, largest_finite, rounding_bound, suits_float32
 
 # Fewer multiplications than this, or fewer inputs and scores, do not repay the checks.
 _LEAST_WORK, _LEAST_VALUES = 2**19, 2**17
-_WORTH_A_THREAD = 2**20  # in passes over a value
 # The rounding bound grows with a sum's length, so longer ones are taken in parts.
 _LONGEST_SUM = 384
 _UNDERFLOW = 1e-20  # sums smaller than this may have lost inputs that float32 cannot hold
@@ -35,15 +34,10 @@ def _bound_in_parts(n_features: int) -> float:
 class Expansion(Shortcut):
     """The scores ``constant + terms[0] @ z + terms[1] @ z**2``, for z the row less ``origin``."""
 
+    most_stretch = 8
+
     def __init__(self, constant: Array, terms: list[Array], origin: Array | None) -> None:
         self.constant, self.terms, self.origin = constant[:, None], terms, origin  # terms: (K, d)
-
-    def chunk_length(self, chunk_rows: int, n_rows: int) -> int:
-        n_classes, n_features = self.terms[0].shape
-        work = n_rows * len(self.terms) * (n_features * (1 + n_classes / 32) + 1.25 * n_classes)
-        if work < _WORTH_A_THREAD:
-            return max(n_rows, chunk_rows)
-        return stretched(chunk_rows, n_rows, 8)
 
     def of_sparse(self, matrix: Any) -> Callable[[Any], Array] | None:
         (n_rows, n_features), n_classes, values = matrix.shape, len(self.constant), matrix.data

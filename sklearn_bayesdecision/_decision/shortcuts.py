@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from .._runtime.arrays import Array
-from .._runtime.chunks import stretched
 from .posterior import best_class
 
 # Beyond these sizes, squares leave the range of float32.
@@ -36,9 +35,7 @@ def largest_finite(values: Array) -> float:
 class Shortcut(ABC):
     """Of a model's scores (K, n), priors included."""
 
-    def chunk_length(self, chunk_rows: int, n_rows: int) -> int:
-        """For the winners of ``n_rows``, from the model's own ``chunk_rows``."""
-        return stretched(chunk_rows, n_rows)
+    most_stretch = 3  # how many times longer than the model's own its chunks may be
 
     @abstractmethod
     def pays_in_float32(self, X: Array) -> bool: ...

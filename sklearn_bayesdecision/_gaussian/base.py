@@ -98,6 +98,14 @@ class GaussianClassifier(
         return self._settings["kind"] == "tied"
 
     @lazy
+    def _products_per_row(self) -> float:
+        n_classes, n_features = len(self.classes_), self.n_features_in_
+        if self._settings["kind"] != "full":
+            return n_features * n_classes * (1 if self._is_tied else 2)
+        n_rows = self._statistics.count.sum() or np.inf  # few of them give a low rank
+        return n_features * min(n_classes * (n_features / 2 + 16), 2 * n_rows)
+
+    @lazy
     def means_(self) -> Array:
         """Shape (n_classes, n_features); NaN for a class with no rows yet."""
         check_is_fitted(self)

@@ -172,6 +172,10 @@ class HistogramNaiveBayes(ProbabilisticClassifier, StreamingClassifier):
         rule = self._model
         return rule if len(self._statistics.numeric) == self.n_features_in_ else None
 
+    @lazy
+    def _products_per_row(self) -> float:
+        return self.n_features_in_ * (80 + 2 * len(self.classes_))  # to find a bin, and to add
+
     def _read(self, X: Any) -> Any:
         rows: Any = self._statistics.encoder(checked_table(self, X, reset=False))
         stays_sparse = isinstance(rows, SparseRows) and is_mostly_zeros(rows)

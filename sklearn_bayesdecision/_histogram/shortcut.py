@@ -8,7 +8,6 @@ import numpy as np
 from .._decision.posterior import LONG_AXIS
 from .._decision.shortcuts import Shortcut, rounding_bound
 from .._runtime.arrays import Array, gather
-from .._runtime.chunks import stretched
 from .._runtime.lazy import lazy
 from .counts import read_tile
 from .lookup import Block, Lookup
@@ -19,6 +18,8 @@ _LEAST_WORK = 2**15  # fewer additions do not repay the checks
 class LookupShortcut(Shortcut):
     """The sums of finite tables in shared bins, plus finite ``log_priors`` (K,), in float32."""
 
+    most_stretch = 5
+
     def __init__(self, blocks: Callable[[], list[Block]], log_priors: Array) -> None:
         self._make_blocks, self.log_priors = blocks, log_priors
 
@@ -26,9 +27,6 @@ class LookupShortcut(Shortcut):
     def blocks(self) -> list[Block]:
         """They are large, and sparse rows do without them."""
         return self._make_blocks()
-
-    def chunk_length(self, chunk_rows: int, n_rows: int) -> int:
-        return stretched(chunk_rows, n_rows, 5)
 
     @lazy
     def _lookup(self) -> Lookup:

@@ -217,7 +217,9 @@ class Sketch:
         return type(self)(bins, counts, low, high, self.n_rows + other.n_rows)
 
     def with_features(self, features: Array, other: Self) -> Self:
-        """With the cells of ``other`` for these features."""
+        """With the cells of ``other`` for these features, whose numbers rise."""
+        if len(features) == self.counts.shape[1]:
+            return replace(other, n_rows=self.n_rows)
 
         def replaced(mine: Array, theirs: Array, fill: float) -> Array:
             result = np.full((*mine.shape[:2], max(mine.shape[2], theirs.shape[2])), fill)

@@ -94,24 +94,31 @@ def _in_equal_bins(
     sketch = Sketch.of(fine, rows.n_rows, bounds)
     counts = np.einsum("kjbp->kjb", fine.counts.reshape(*fine.counts.shape[:2], bins.longest, -1))
     pooled, varies = fine.counts.sum(axis=0), bins.number[0] > 1
-    doubtful = np.flatnonzero(may_have_outliers(pooled) & varies)
-    crowded = np.flatnonzero((pooled.max(axis=1) > _COMMON * pooled.sum(axis=1)) & varies)
-    if request.per_class or not (len(doubtful) or len(crowded)):
+    is_doubtful = may_have_outliers(pooled) & varies
+    is_crowded = (pooled.max(axis=1) > _COMMON * pooled.sum(axis=1)) & varies
+    if request.per_class or not (is_doubtful | is_crowded).any():
         return replace(batch, exact=Histograms(bins, counts), sketch=sketch)
     sample, bulk = sample_rows(rows, batch.categories), bounds.copy()
-    if len(doubtful):
-        bulk[..., doubtful] = _bulk(batch, sample, numeric[doubtful], bounds[..., doubtful], n_bins)
-    if len(moved := doubtful[(bulk != bounds)[..., doubtful].any(axis=(0, 1))]):
+    if (at := is_doubtful & ~is_crowded).any():  # a sample may show that these need no other pass
+        bulk[..., at] = _bulk(batch, sample, numeric[at], bounds[..., at], n_bins)
+    # To find the bulk, now or after a merge, the sketch must resolve outliers and common values.
+    if len(others := np.flatnonzero(is_crowded | _differs(bulk, bounds))):
+        sampled = _sampled_sketch(rows, batch, numeric[others], bounds[..., others], sample)
+        sketch = sketch.with_features(others, sampled)
+        if (at := is_doubtful & is_crowded).any():
+            bulk[..., at] = bulk_of(sampled, batch.frequencies(), n_bins)[..., at[others]]
+    if len(moved := np.flatnonzero(_differs(bulk, bounds))):
         bins = equal_bins(bulk, n_bins)
         again = count_in_bins(rows, numeric[moved], bins.map(lambda v: v[:, moved])).counts
         counts = counts[..., : bins.longest].copy()
         counts[:, moved] = 0.0
         counts[:, moved, : again.shape[2]] = again
-    # To find the bulk after a merge, the sketch must resolve outliers and common values.
-    if len(others := np.union1d(moved, crowded)):
-        sampled = _sampled_sketch(rows, batch, numeric[others], bounds[..., others], sample)
-        sketch = sketch.with_features(others, sampled)
     return replace(batch, exact=Histograms(bins, counts), sketch=sketch)
+
+
+def _differs(bulk: Array, bounds: Array) -> Array:
+    """Which features (d,) have a bulk short of their ``bounds`` (2, 1, d), which may be NaN."""
+    return ((bulk != bounds) & ~np.isnan(bounds)).any(axis=(0, 1))
 
 
 def _bulk(
@@ -147,7 +154,7 @@ def _shared_sketch(
     if not len(others):
         return sketch
     sampled = _sampled_sketch(rows, batch, numeric[others], bounds[..., others], sample)
-    return sampled if len(others) == len(numeric) else sketch.with_features(others, sampled)
+    return sketch.with_features(others, sampled)
 
 
 def _sampled_sketch(

@@ -43,7 +43,8 @@ class DistinctRows:
         enough = cap + 16 if jointly else (cap + cap // 4 + min(cap, 16)) * table.n_classes
         step, passes = len(table.X) // enough, []
         if step > 2:  # an odd step does not fall in with alternating classes
-            passes = [slice(None, None, (step - 1) | 1)]
+            # Where rows repeat, or a class is rare, a denser sample may still do.
+            passes = [slice(None, None, (own - 1) | 1) for own in (step, step // 8) if own > 2]
         elif len(table.X) > 1.5 * enough:
             passes = [slice(enough)]
         if _first_column_shows_plenty(table, passes[0] if passes else slice(None), cap, jointly):

@@ -15,6 +15,7 @@ _MOST_EQUAL_BINS = 512
 # are so many that this still leaves _BINS_PER_IQR of them across the middle half.
 _LEAST_REACH = 5
 _BINS_PER_IQR = 8
+COMMON = 0.3  # the share of the weight in one cell that may be a single value
 _FEWEST_ROWS = 5  # for a class to count as more than outliers
 # A class that is constant in a feature gets one bin: this share of the feature's range.
 _SPIKE_SHARE = 1 / 16
@@ -139,18 +140,20 @@ def equal_bins(bounds: Array, n_bins: int | Array) -> Bins:
 
 
 def _quartiles_and_spread(cells: Cells) -> tuple[Array, Array, Array]:
-    """The spread is their distance or, if one value fills that, the others' median distance."""
-    first, median, third = cells.quantiles(0.25 - 1e-9, 0.5 - 1e-9, 0.75 + 1e-9)
-    iqr = third - first
-    if (peaked := iqr <= 0).any():
-        peak = median[peaked][:, None]
+    """The spread is their distance. A common value, such as 0, draws them together, so then it is
+    at least the other values' median distance from that one."""
+    first, third = cells.quantiles(0.25 - 1e-9, 0.75 + 1e-9)
+    spread = third - first
+    if (peaked := cells.mass.max(axis=2) > COMMON * cells.cumulative[..., -1]).any():
         low, high, mass = cells.low[peaked], cells.high[peaked], cells.mass[peaked]
+        at_peak = np.arange(len(mass)), mass.argmax(axis=1)
+        peak, mass[at_peak] = low[at_peak][:, None], 0.0
         distances = np.maximum(peak - low, np.nextafter(high, low) - peak)[None]
         order = distances.argsort()
         distances = pick(distances, order)
-        others = Cells(distances, distances, pick(mass[None], order) * (distances > 0))
-        iqr[peaked] = others.quantiles(0.5 + 1e-9)[0, 0]
-    return first, third, iqr
+        others = Cells(distances, distances, pick(mass[None], order))
+        spread[peaked] = np.maximum(spread[peaked], others.quantiles(0.5 + 1e-9)[0, 0])
+    return first, third, spread
 
 
 def _take_in_far_classes(sketch: Sketch, evidence: Array, floor: Array, ceiling: Array) -> None:

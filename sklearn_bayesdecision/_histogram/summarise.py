@@ -10,7 +10,15 @@ from .._data.rows import Rows, Table
 from .._runtime.arrays import Array, ratio
 from .bins import Bins, pick
 from .counts import Histograms, count_categories, count_in_bins, extremes, require_memory_for_bins
-from .layout import BinRequest, bulk_of, equal_bins, lay_out, may_have_outliers, n_unequal_bins
+from .layout import (
+    COMMON,
+    BinRequest,
+    bulk_of,
+    equal_bins,
+    lay_out,
+    may_have_outliers,
+    n_unequal_bins,
+)
 from .sample import RowSample, sample_rows
 from .sampled_cells import sampled_cells
 from .sketch import Sketch, balancing, bins_around, cells_for
@@ -25,7 +33,6 @@ _MOST_DRIFT = 0.05
 _MOST_CROWDING = 9.01
 _CELLS_PER_BIN = 3
 _CELLS_TO_SEE_OUTLIERS = 32
-_COMMON = 0.3  # the share of the weight in one cell that may be a single value
 
 
 def summarise(
@@ -95,7 +102,7 @@ def _in_equal_bins(
     counts = np.einsum("kjbp->kjb", fine.counts.reshape(*fine.counts.shape[:2], bins.longest, -1))
     pooled, varies = fine.counts.sum(axis=0), bins.number[0] > 1
     is_doubtful = may_have_outliers(pooled) & varies
-    is_crowded = (pooled.max(axis=1) > _COMMON * pooled.sum(axis=1)) & varies
+    is_crowded = (pooled.max(axis=1) > COMMON * pooled.sum(axis=1)) & varies
     if request.per_class or not (is_doubtful | is_crowded).any():
         return replace(batch, exact=Histograms(bins, counts), sketch=sketch)
     sample, bulk = sample_rows(rows, batch.categories), bounds.copy()

@@ -277,3 +277,19 @@ def test_new_ids_are_no_cause_for_a_warning():
     ids = pd.DataFrame({"id": [f"row {i}" for i in range(200)]})
     model = HistogramNaiveBayes().fit(ids[:100], np.arange(100) % 2)
     assert_allclose(model.predict_proba(ids[100:]), 0.5)
+
+
+@pytest.mark.parametrize("share_of_zeros", [0.5, 0.73, 0.9, 0.99])
+@pytest.mark.parametrize("is_signed", [False, True])
+@pytest.mark.parametrize("n_features", [1, 2])
+def test_equal_bins_span_the_values_beside_a_common_zero(share_of_zeros, is_signed, n_features):
+    rng = np.random.default_rng(0)
+    y, X = rng.integers(2, size=30_000), rng.random((30_000, n_features))
+    values = rng.normal(3 * y) if is_signed else rng.gamma(1 + 4 * y)
+    X[:, 0] = values * (rng.random(len(y)) > share_of_zeros)
+    X[:5, 0] = 1e6
+    streamed = HistogramNaiveBayes(16).partial_fit(X[:9000], y[:9000])
+    for model in (HistogramNaiveBayes(16).fit(X, y), streamed.partial_fit(X[9000:], y[9000:])):
+        low, high = model.bin_edges_[0, 0, [0, -1]]
+        assert np.mean((low <= values) & (values <= high)) > 0.95
+        assert high < 100

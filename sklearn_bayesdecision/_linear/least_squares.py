@@ -89,7 +89,7 @@ def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine
         squares = spread if fit_intercept else moments.squares.sum(axis=0) + weight @ offsets**2
         unit = _in_row_space(moments.scatter[:, used], rows, alpha, spread[used], squares[used])
     elif active.any():
-        unit = _in_column_space(_within(moments)[used][:, used], rows, alpha, spread[used])
+        unit = _in_column_space(_within(moments, used), rows, alpha, spread[used])
     unit *= np.sqrt(weight)
     coef = (2 * unit - unit.sum(axis=1, keepdims=True) * (1 + bias)).T
     scored = slice(1 if len(weight) == 2 else 0, None)
@@ -97,10 +97,10 @@ def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine
     return Affine(coef, bias[scored], centre)
 
 
-def _within(moments: Moments) -> Array:
+def _within(moments: Moments, columns: Array | slice) -> Array:
     if isinstance(moments, RowMoments):
-        return products(moments.scatter.T)
-    return moments.scatter.sum(axis=0)
+        return products(moments.scatter[:, columns].T)
+    return moments.scatter.sum(axis=0)[columns][:, columns]
 
 
 def _in_column_space(within: Array, rows: Array, alpha: float, spread: Array) -> Array:
@@ -175,7 +175,8 @@ def _by_orthogonal_factors(root: Array, rows: Array, alpha: float, spread: Array
     stacked = np.vstack([rows, root])
     if alpha:
         left, stretches, right = np.linalg.svd(stacked, full_matrices=False)
-        gains = np.where(stretches > 10 * EPS * stretches[0], stretches / (stretches**2 + alpha), 0)
+        rounding = 10 * EPS * np.sqrt(max(stacked.shape)) * stretches[0]
+        gains = np.where(stretches > rounding, stretches / (stretches**2 + alpha), 0)
         unit = right.T @ (gains[:, None] * left[: len(rows)].T)
     else:
         scale = np.linalg.norm(stacked, axis=0)

@@ -31,9 +31,15 @@ _LEEWAY = 100  # by which they may lag behind the pace that would get there in t
 
 def sparse_least_squares(statistics: SparseStatistics, alpha: float, fit_intercept: bool) -> Affine:
     """What ``least_squares`` gives for their moments, to which ill-conditioned rows fall back."""
-    weight, codes, n_features = statistics.weight, statistics.codes, statistics.n_features
-    is_used = np.bincount(statistics.columns, minlength=n_features) > 0
-    rows = _CentredRows(statistics.with_columns(is_used).matrix, statistics.weights, fit_intercept)
+    is_used = np.bincount(statistics.columns, minlength=statistics.n_features) > 0
+    narrow = _solve(statistics.with_columns(is_used), alpha, fit_intercept)
+    coef, centre = (spread_out(v.T, is_used, len(is_used)).T for v in (narrow.coef, narrow.centre))
+    return Affine(coef, narrow.bias, centre)
+
+
+def _solve(statistics: SparseStatistics, alpha: float, fit_intercept: bool) -> Affine:
+    weight, codes = statistics.weight, statistics.codes
+    rows = _CentredRows(statistics.matrix, statistics.weights, fit_intercept)
     scored = np.arange(1 if len(weight) == 2 else 0, len(weight))
     bias = (2 * weight[scored] / weight.sum() - 1) * fit_intercept
     targets = rows.roots[:, None] * (np.where(codes[:, None] == scored, 1.0, -1.0) - bias)
@@ -42,11 +48,10 @@ def sparse_least_squares(statistics: SparseStatistics, alpha: float, fit_interce
         factors = active / (1.0 if alpha else np.sqrt(np.where(active, rows.squares, 1.0)))
         rows.scale(factors)
         coef = _by_conjugate_gradients(rows, targets, alpha)
-        if coef is None and len(codes) < n_features:
+        if coef is None and len(codes) < statistics.n_features:
             coef = _by_products(rows, targets, alpha, statistics)
         if coef is not None:
-            coef = spread_out(coef * factors[:, None], is_used, n_features).T
-            return Affine(coef, bias, spread_out(rows.centre, is_used, n_features))
+            return Affine(coef.T * factors, bias, rows.centre)
     return least_squares(statistics.moments(), alpha, fit_intercept)
 
 
@@ -163,6 +168,8 @@ def _by_conjugate_gradients(rows: _CentredRows, targets: Array, alpha: float) ->
 
     def solve(at: slice) -> None:
         residual = rows.combined(targets[:, at])
+        size = abs(residual).max(axis=0)  # is taken out, or the squares could underflow
+        residual = ratio(residual, size)
         own, direction = np.zeros(residual.shape), residual.copy()
         squares = _dots(residual, residual)
         goal, allowed = _RESIDUAL**2 * squares, _LEEWAY**2 * squares
@@ -176,7 +183,7 @@ def _by_conjugate_gradients(rows: _CentredRows, targets: Array, alpha: float) ->
             allowed *= _RESIDUAL ** (2 / most_steps)
             if not (squares <= np.maximum(allowed, goal)).all():
                 lagging.append(at)
-        solution[:, at] = own
+        solution[:, at] = own * size
 
     # scipy multiplies a few vectors faster one by one, and many faster together.
     run_chunks(solve, row_slices(n_targets, 1 if n_targets < 12 else 16))

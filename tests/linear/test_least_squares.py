@@ -83,3 +83,18 @@ def test_memory_is_linear_in_the_classes(is_singular):
     assert working_megabytes(lambda: model.fit(X, y)) < 15
     expected = np.linalg.lstsq(np.c_[X, np.ones(10_000)], 2.0 * (y == 7) - 1, rcond=None)[0]
     assert_allclose(model.coef_[7], expected[:10], atol=1e-12)
+
+
+def test_constant_columns_of_a_wide_table_are_never_multiplied():
+    X = np.zeros((8, 5000))
+    X[:, 0], X[0, 1] = np.arange(8), 1
+    model = LeastSquaresLinearClassifier(1.0)
+    assert working_megabytes(lambda: model.fit(X, np.arange(8) % 2)) < 10
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tiny_penalty_on_singular_data_gives_the_least_norm(seed):
+    rng = np.random.default_rng(seed)
+    y, X = rng.integers(2, size=150), np.eye(2000)[rng.integers(2000, size=150)]
+    expected = np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ (2 * y - 1)
+    assert_allclose(LeastSquaresLinearClassifier(1e-20).fit(X, y).coef_[0], expected, atol=1e-8)

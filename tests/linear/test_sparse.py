@@ -122,6 +122,22 @@ def test_values_that_are_not_finite_are_refused(value, message):
         LeastSquaresLinearClassifier().fit(sparse.csr_array(X), y)
 
 
+def test_tiny_weights_do_not_stop_conjugate_gradients():
+    X, y = short_texts(900, 1300, 2)
+    assert_same_as_dense(X, y, np.full(900, 1e-170), alpha=1.0)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+def test_empty_columns_cost_little_even_the_careful_way(alpha):
+    X, y = word_counts()
+    X[:, 3] *= 1e8
+    hashed = sparse.hstack([sparse.csr_array(X), sparse.csr_array((len(X), 2**18))])
+    model = LeastSquaresLinearClassifier(alpha)
+    assert working_megabytes(lambda: model.fit(hashed, y)) < 40
+    expected = LeastSquaresLinearClassifier(alpha).fit(X, y).coef_
+    assert_allclose(model.coef_, np.pad(expected, [(0, 0), (0, 2**18)]), atol=1e-8)
+
+
 def test_memory_follows_the_stored_values():
     rng = np.random.default_rng(0)
     places = np.arange(500).repeat(40), rng.integers(100_000, size=20_000)

@@ -24,6 +24,7 @@ from .sparse_statistics import DENSE_SHARE, SparseStatistics
 
 # Without a penalty the rows' products may be singular, and are factored twice.
 _COPIES_OF_GRAM, _COPIES_UNPENALISED = 3, 8
+_COMMON = 0.5  # a column with values in more of the weight may have a mean beyond its spread
 _RESIDUAL = 1e-12  # at which conjugate gradients stop, over the first one
 _FEWEST_STEPS = 24  # in which they may get there
 _LEEWAY = 100  # by which they may lag behind the pace that would get there in time
@@ -58,13 +59,13 @@ def _solve(statistics: SparseStatistics, alpha: float, fit_intercept: bool) -> A
 class _CentredRows:
     """``sqrt(weights) * (rows - centre)``, with the common columns dense and the rest sparse.
 
-    A rare column's mean is small beside its spread, so taking it out of a product costs no digits.
+    A rare column's mean is within its spread, so taking it out of a product costs no digits.
     """
 
     def __init__(self, matrix: Any, weights: Array, is_centred: bool) -> None:
         n_features, columns, total = matrix.shape[1], matrix.indices, weights.sum()
         self.roots, of_values = np.sqrt(weights), weights.repeat(np.diff(matrix.indptr))
-        is_common = np.bincount(columns, of_values, n_features) > DENSE_SHARE * total
+        is_common = np.bincount(columns, of_values, n_features) > _COMMON * total
         self.common_columns = np.flatnonzero(is_common)
         self.common = matrix[:, self.common_columns].toarray()
         rare = np.where(is_common[columns], 0.0, matrix.data * np.sqrt(of_values))
@@ -113,9 +114,12 @@ class _CentredRows:
 
     def gram(self) -> Array:
         """The rows' products: shape (n, n)."""
-        rare, mean = SparseRows(self.rare), self.rare_mean
-        of_mean = np.column_stack([self.rare @ mean - self.roots * (mean @ mean / 2), self.roots])
-        gram = products(self.common) if self.common.size else np.zeros((len(rare),) * 2)
+        matrix, mean = self.rare, self.rare_mean
+        of_mean = np.column_stack([matrix @ mean - self.roots * (mean @ mean / 2), self.roots])
+        is_dense = np.bincount(matrix.indices, minlength=len(mean)) > DENSE_SHARE * len(self.roots)
+        dense = np.hstack([self.common, matrix[:, np.flatnonzero(is_dense)].toarray()])
+        rare = SparseRows(matrix[:, np.flatnonzero(~is_dense)] if is_dense.any() else matrix)
+        gram = products(dense) if dense.size else np.zeros((len(rare),) * 2)
 
         def add_strip(at: slice) -> None:
             onward = slice(at.start, None)
@@ -160,8 +164,9 @@ def _by_conjugate_gradients(rows: _CentredRows, targets: Array, alpha: float) ->
     solution = np.zeros((n_features, n_targets))
     lagging: list[slice] = []
     # The targets are shared among the threads or, if there is only one, the rows are.
-    is_split = n_targets == 1 and n_stored > 2 * CHUNK_VALUES + 8 * n_features
-    parts = [rows.subset(half) for half in row_slices(n_rows, n_rows - is_split)]
+    n_parts = n_stored // (CHUNK_VALUES + 4 * n_features) if n_targets == 1 else 1
+    n_parts = max(min(n_parts, 2), n_parts // 4, 1)
+    parts = [rows.subset(at) for at in row_slices(n_rows, -(-n_rows // n_parts))]
 
     def times_normal_matrix(coef: Array) -> Array:
         return sum(map_chunks(lambda part: part.combined(part.times(coef)), parts), alpha * coef)

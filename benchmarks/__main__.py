@@ -27,6 +27,7 @@ RACES = {
     "shapes": shapes.races,
     "one-row": tables.one_row,
     "wide": wide.races,
+    "sparse-text": wide.sparse_text,
     "missing": tables.missing_values,
     "default-bins": histograms.default_bins,
     "stack": stacking.races,

@@ -1,7 +1,9 @@
-"""Synthetic tables and texture mosaics."""
+"""Synthetic tables, documents and texture mosaics."""
 
 import numpy as np
+from scipy import sparse
 from skimage import data
+from sklearn.feature_extraction.text import TfidfTransformer
 
 
 def table(n_rows: int, n_features: int, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -13,6 +15,17 @@ def table(n_rows: int, n_features: int, n_classes: int) -> tuple[np.ndarray, np.
     X *= rng.uniform(0.9, 1.1, (n_classes, n_features))[y]
     X += rng.normal(3, 1.5 / n_features**0.5, (n_classes, n_features))[y]
     return X, y
+
+
+def documents(n_rows: int, n_words: int, n_classes: int) -> tuple[sparse.csr_matrix, np.ndarray]:
+    """Tf-idf rows of 100 words each, drawn by Zipf's law. A fifth depend on the class."""
+    rng = np.random.default_rng(n_rows + n_words + n_classes)
+    y = rng.permutation(np.arange(n_rows) % n_classes)
+    words = (n_words ** rng.random((n_rows, 100))).astype(int)
+    words[:, :20] = (words[:, :20] + 50 * y[:, None]) % n_words
+    places = np.arange(n_rows).repeat(100), words.ravel()
+    counts = sparse.csr_matrix((np.ones(words.size), places), (n_rows, n_words))
+    return TfidfTransformer().fit_transform(counts), y
 
 
 def textures() -> list[np.ndarray]:

@@ -78,7 +78,7 @@ def peers_for(model: str, draw: Draw) -> dict[str, Any]:
 def races(quick: bool) -> Iterator[Race]:
     """Where classes are scarce of rows we shrink and the peers do not, so answers are compared
     only on float64 tables with many rows."""
-    for draw in draws(3 if quick else 20, quick):
+    for draw in draws(3 if quick else 60, quick):
         (n, d, k), (X, y) = draw.shape, drawn_table(draw)
         tolerance = 1e-6 if draw.form in ("float64", "DataFrame") and n > 4 * k * d else None
         for model in scikit_learn.MODELS:

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn_bayesdecision import GaussianBayes, HistogramNaiveBayes, LeastSquaresLinearClassifier
 
 from .data import table
-from .harness import Race, close, mostly_equal
+from .harness import Race, close
 from .peers import scikit_learn
 
 OURS = {
@@ -42,6 +42,18 @@ def describe(shape: tuple[int, int, int]) -> str:
     return "{:,} x {:,}, {} classes".format(*shape)
 
 
+def _differ_only_in_ties(
+    model: Any, X: Any, tolerance: float, ours: np.ndarray, theirs: np.ndarray
+) -> bool:
+    """Small counts often tie exactly, and then rounding picks the class. Labels are indices."""
+    if not len(rows := np.flatnonzero(ours != theirs)):
+        return True
+    scores = model.decision_function(X)[rows]
+    scores = np.c_[np.zeros(len(rows)), scores] if scores.ndim == 1 else scores
+    own, other = (scores[np.arange(len(rows)), labels[rows]] for labels in (ours, theirs))
+    return close(10 * tolerance)(own, other)  # log odds move several times as far as posteriors
+
+
 def fit_and_predict(
     model: str,
     peers: dict[str, Any],
@@ -55,7 +67,10 @@ def fit_and_predict(
     fits = {name: lambda make=make: make().fit(X, y) for name, make in peers.items()}
     ours, theirs = OURS[model]().fit(X, y), {name: fit() for name, fit in fits.items()}
     yield Race(f"{model} fit", data, lambda: OURS[model]().fit(X, y), fits, None)
-    checks = {"predict": mostly_equal, "predict_proba": close(tolerance or 0)}
+    checks = {
+        "predict": partial(_differ_only_in_ties, ours, X, tolerance or 0),
+        "predict_proba": close(tolerance or 0),
+    }
     for method, agree in checks.items():
         if all(hasattr(peer, method) for peer in (ours, *theirs.values())):
             calls = {name: partial(getattr(peer, method), X) for name, peer in theirs.items()}

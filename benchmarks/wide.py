@@ -1,4 +1,4 @@
-"""More features than rows, thousands of classes, and leave-one-out."""
+"""More features than rows, sparse text, thousands of classes, and leave-one-out."""
 
 import os
 import warnings
@@ -10,20 +10,21 @@ from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegressionCV, RidgeClassifier
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_bayesdecision import GaussianBayes, GaussianBayesCV
+from sklearn_bayesdecision import GaussianBayes, GaussianBayesCV, LeastSquaresLinearClassifier
 
-from .data import table
-from .harness import Race, traced
+from .data import documents, table
+from .harness import Race, close, traced
 from .peers.scikit_learn import LDA, MODELS
 from .tables import OURS, describe, fit_and_predict
 
 WIDE = [(150, 2000, 3), (100, 20_000, 3)]
 MANY_CLASSES = 10_000, 512, 2000
+TEXTS = [(500, 10_000, 4), (5000, 30_000, 2), (10_000, 50_000, 20), (100_000, 50_000, 2)]
 
 
 def races(quick: bool) -> Iterator[Race]:
@@ -45,6 +46,21 @@ def races(quick: bool) -> Iterator[Race]:
         yield Race(
             f"{kind} leave_one_out", describe(shape), partial(model.leave_one_out, X, y), once, None
         )
+
+
+def sparse_text(quick: bool) -> Iterator[Race]:
+    """The peer's conjugate gradients stop at four digits by default, and ours at twelve."""
+    for shape in [(100, 3000, 2)] if quick else TEXTS:
+        X, y = documents(*shape)
+        for digits, agree in (4, None), (12, close(1e-8)):
+            peer = RidgeClassifier(tol=10.0**-digits)
+            yield Race(
+                f"least squares fit, peer to {digits} digits",
+                describe(shape),
+                lambda X=X, y=y: LeastSquaresLinearClassifier(1.0).fit(X, y).coef_,
+                {"RidgeClassifier(sparse_cg)": lambda X=X, y=y, peer=peer: peer.fit(X, y).coef_},
+                agree,
+            )
 
 
 def memory(quick: bool) -> list[list[str]]:

@@ -107,24 +107,19 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
 
     def _chunk_length(self, rows: Array, shortcut: Shortcut | None) -> int:
         """A model's own chunks may be large already, to reuse its coefficients."""
-        (n_rows, n_features), n_classes, own = (
-            rows.shape,
-            len(self.classes_),
-            self._model.chunk_rows,
-        )
+        own, n_classes = self._model.chunk_rows, len(self.classes_)
+        n_rows, n_features = rows.shape
         if n_rows < _FEWEST_ROWS_TO_SHARE:
             return own
         # In multiplications: reading a value takes 10, an exponential 160, and a comparison 25.
         per_product, per_class = (0.6, 25) if shortcut else (1.0, 160)
         row_work = 10 * n_features + per_product * self._products_per_row + per_class * n_classes
-        if n_rows * row_work > _WORTH_A_THREAD:
-            limit = -(-n_rows // 2)
-        elif shortcut:
+        is_worth_sharing = n_rows * row_work > _WORTH_A_THREAD
+        if shortcut and not is_worth_sharing:
             return max(n_rows, own)
-        else:
-            limit = max(n_rows, own)
         length = stretched(own, n_rows, shortcut.most_stretch if shortcut else 3)
-        return min(length, max(own, _MOST_CHUNK_VALUES // (n_features + 4 * n_classes)), limit)
+        length = min(length, max(own, _MOST_CHUNK_VALUES // (n_features + 4 * n_classes)))
+        return min(length, -(-n_rows // 2)) if is_worth_sharing else length
 
     def _map_scores(
         self, X: Any, decide: Callable[[Array], Array], needs_winner_only: bool = False

@@ -154,8 +154,8 @@ def _by_products(
 def _by_conjugate_gradients(rows: _CentredRows, targets: Array, alpha: float) -> Array | None:
     """The coefficients (d, K), or None once a factorisation looks faster."""
     (n_rows, n_features), n_targets = rows.rare.shape, targets.shape[1]
-    # Both in the time of one sparse multiplication.
-    (n_stored, n_common), least = (rows.rare.nnz, rows.common.size), min(n_rows, n_features)
+    n_stored, n_common, least = rows.rare.nnz, rows.common.size, min(n_rows, n_features)
+    # The times of a factorisation and of a step, in sparse multiplications.
     factoring = least**2 * (least / 90 + 8) + 2 * n_stored**2 / max(n_rows, n_features)
     step = max(n_targets, 2) * (n_stored + n_common / 4 + 2 * (n_rows + n_features))
     most_steps = factoring / step
@@ -165,7 +165,7 @@ def _by_conjugate_gradients(rows: _CentredRows, targets: Array, alpha: float) ->
     lagging: list[slice] = []
     # The targets are shared among the threads or, if there is only one, the rows are.
     n_parts = n_stored // (CHUNK_VALUES + 4 * n_features) if n_targets == 1 else 1
-    n_parts = max(min(n_parts, 2), n_parts // 4, 1)
+    n_parts = max(min(n_parts, 2), n_parts // 4, 1)  # past two, longer parts cost less
     parts = [rows.subset(at) for at in row_slices(n_rows, -(-n_rows // n_parts))]
 
     def times_normal_matrix(coef: Array) -> Array:
@@ -173,7 +173,7 @@ def _by_conjugate_gradients(rows: _CentredRows, targets: Array, alpha: float) ->
 
     def solve(at: slice) -> None:
         residual = rows.combined(targets[:, at])
-        size = abs(residual).max(axis=0)  # is taken out, or the squares could underflow
+        size = abs(residual).max(axis=0)  # unscaled, the squares could underflow
         residual = ratio(residual, size)
         own, direction = np.zeros(residual.shape), residual.copy()
         squares = _dots(residual, residual)

@@ -100,7 +100,7 @@ class ScoringClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         rows = self._read(X)
         return map_rows(compute, rows, chunk_rows or self._chunk_length(rows, shortcut))
 
-    @lazy
+    @property
     def _products_per_row(self) -> float:
         """About how many multiplications a row's scores take, or as many as take as long."""
         return self.n_features_in_ * len(self.classes_)

@@ -97,7 +97,7 @@ class GaussianClassifier(
     def _is_tied(self) -> bool:
         return self._settings["kind"] == "tied"
 
-    @lazy
+    @property
     def _products_per_row(self) -> float:
         n_classes, n_features = len(self.classes_), self.n_features_in_
         if self._settings["kind"] != "full":

@@ -172,7 +172,7 @@ class HistogramNaiveBayes(ProbabilisticClassifier, StreamingClassifier):
         rule = self._model
         return rule if len(self._statistics.numeric) == self.n_features_in_ else None
 
-    @lazy
+    @property
     def _products_per_row(self) -> float:
         return self.n_features_in_ * (80 + 2 * len(self.classes_))  # to find a bin, and to add
 

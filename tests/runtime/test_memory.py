@@ -17,7 +17,14 @@ from ..reference import GAUSSIAN, run_python, working_megabytes
         ("bd.GaussianBayes('tied').fit(wide, labels)", "'diag'"),
         ("bd.GaussianMixtureBayes().fit(np.eye(4, 200_000), [0, 0, 1, 1])", "'diag'"),
         ("bd.GaussianBayesCV().fit(wide, labels)", "'diag'"),
-        ("bd.LeastSquaresLinearClassifier().fit(wide, labels)", "fewer features"),
+        (
+            "bd.LeastSquaresLinearClassifier().fit(np.broadcast_to(0.0, wide.shape), labels)",
+            "fewer features",
+        ),
+        (
+            "bd.LeastSquaresLinearClassifier().fit(sparse.block_diag([twice] * 2), [*labels] * 2)",
+            "larger alpha",
+        ),
         (
             "bd.GaussianBayes().fit(np.eye(4, 50_000), [0, 0, 1, 1]).covariances_",
             "predicts without",
@@ -38,6 +45,7 @@ def test_what_cannot_fit_under_a_cap_is_refused_with_the_size_and_the_way_out(re
         import resource, numpy as np, sklearn_bayesdecision as bd
         from scipy import sparse
         wide, labels = sparse.eye(4000, 30_000, format="csr"), np.arange(4000) % 2
+        twice = sparse.hstack([wide, wide])
         tall = np.arange(100_000.0)[:, None]
         in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30,) * 2)

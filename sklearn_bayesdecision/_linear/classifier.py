@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,8 +109,11 @@ class LeastSquaresLinearClassifier(StreamingClassifier):
         if settings["class_weight"] is not None:
             factors = self._class_factors(settings["class_weight"], statistics.weight)
             statistics = statistics.reweighted(factors)
-        solve = sparse_least_squares if isinstance(statistics, SparseStatistics) else least_squares
-        affine = solve(cast(Any, statistics), settings["alpha"], settings["fit_intercept"])
+        options = settings["alpha"], settings["fit_intercept"]
+        if isinstance(statistics, SparseStatistics):
+            affine = sparse_least_squares(statistics, *options)
+        else:
+            affine = least_squares(statistics, *options)
         return LinearRule(affine, np.flatnonzero(~present))
 
     def _class_factors(self, class_weight: Any, weights: Array) -> Array:

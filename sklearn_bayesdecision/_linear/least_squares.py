@@ -77,8 +77,7 @@ def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine
     """
     weight, (centre, offsets) = moments.weight, moments.centre()
     spread = moments.squares.sum(axis=0) + weight @ offsets**2
-    active = spread > weight.sum() * (EPS * centre) ** 2
-    bias = 2 * weight / weight.sum() - 1
+    active, bias = varies(spread, centre, weight), mean_targets(weight)
     if not fit_intercept:
         active |= centre != 0
         centre, offsets, bias = np.zeros_like(centre), moments.means, np.zeros_like(bias)
@@ -92,9 +91,24 @@ def least_squares(moments: Moments, alpha: float, fit_intercept: bool) -> Affine
         unit = _in_column_space(_within(moments, used), rows, alpha, spread[used])
     unit *= np.sqrt(weight)
     coef = (2 * unit - unit.sum(axis=1, keepdims=True) * (1 + bias)).T
-    scored = slice(1 if len(weight) == 2 else 0, None)
+    scored = scored_classes(len(weight))
     coef = coef[scored] if active.all() else spread_out(coef[scored].T, active, len(active)).T
     return Affine(coef, bias[scored], centre)
+
+
+def varies(spread: Array, centre: Array, weight: Array) -> Array:
+    """Which columns (d,) have squares about their ``centre`` that are more than its rounding."""
+    return spread > weight.sum() * (EPS * centre) ** 2
+
+
+def mean_targets(weight: Array) -> Array:
+    """Of each class (K,) against the rest."""
+    return 2 * weight / weight.sum() - 1
+
+
+def scored_classes(n_classes: int) -> slice:
+    """Two classes need the second's score alone."""
+    return slice(1 if n_classes == 2 else 0, None)
 
 
 def _within(moments: Moments, columns: Array | slice) -> Array:

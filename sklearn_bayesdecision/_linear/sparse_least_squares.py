@@ -10,7 +10,7 @@ from .._data.sparse import SparseRows
 from .._decision.affine import Affine
 from .._gaussian.accumulator import membership
 from .._gaussian.covariance.span import products
-from .._runtime.arrays import EPS, Array, ratio, spread_out
+from .._runtime.arrays import Array, ratio, spread_out
 from .._runtime.chunks import CHUNK_VALUES, map_chunks, row_slices, run_chunks
 from .._runtime.memory import require_memory
 from .least_squares import (
@@ -18,6 +18,9 @@ from .least_squares import (
     has_mixed_units,
     is_hidden_by_means,
     least_squares,
+    mean_targets,
+    scored_classes,
+    varies,
     weights_on_rows,
 )
 from .sparse_statistics import DENSE_SHARE, SparseStatistics
@@ -41,13 +44,14 @@ def sparse_least_squares(statistics: SparseStatistics, alpha: float, fit_interce
 def _solve(statistics: SparseStatistics, alpha: float, fit_intercept: bool) -> Affine:
     weight, codes = statistics.weight, statistics.codes
     rows = _CentredRows(statistics.matrix, statistics.weights, fit_intercept)
-    scored = np.arange(1 if len(weight) == 2 else 0, len(weight))
-    bias = (2 * weight[scored] / weight.sum() - 1) * fit_intercept
+    scored = np.arange(len(weight))[scored_classes(len(weight))]
+    bias = mean_targets(weight)[scored] * fit_intercept
     targets = rows.roots[:, None] * (np.where(codes[:, None] == scored, 1.0, -1.0) - bias)
-    active = rows.squares > weight.sum() * (EPS * rows.centre) ** 2
+    active = varies(rows.squares, rows.centre, weight)
     if active.any() and not has_mixed_units(rows.squares[active], alpha):
         factors = active / (1.0 if alpha else np.sqrt(np.where(active, rows.squares, 1.0)))
-        rows.scale(factors)
+        if (factors != 1).any():
+            rows.scale(factors)
         coef = _by_conjugate_gradients(rows, targets, alpha)
         if coef is None and len(codes) < statistics.n_features:
             coef = _by_products(rows, targets, alpha, statistics)

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn_bayesdecision import GaussianBayes, HistogramNaiveBayes, LeastSquaresLinearClassifier
 
 from .data import table
-from .harness import Race, close
+from .harness import Race, close, mostly_equal
 from .peers import scikit_learn
 
 OURS = {
@@ -42,16 +42,19 @@ def describe(shape: tuple[int, int, int]) -> str:
     return "{:,} x {:,}, {} classes".format(*shape)
 
 
-def _differ_only_in_ties(
-    model: Any, X: Any, tolerance: float, ours: np.ndarray, theirs: np.ndarray
-) -> bool:
-    """Small counts often tie exactly, and then rounding picks the class. Labels are indices."""
+def _labels_agree(model: Any, X: Any, tolerance: float, ours: Any, theirs: Any) -> bool:
+    """Labels, which are indices, may differ in exact ties, which small counts often give, and in a
+    few rows whose scores are as near as the two models are."""
+    theirs = np.asarray(theirs).astype(np.intp)
     if not len(rows := np.flatnonzero(ours != theirs)):
         return True
     scores = model.decision_function(X)[rows]
     scores = np.c_[np.zeros(len(rows)), scores] if scores.ndim == 1 else scores
     own, other = (scores[np.arange(len(rows)), labels[rows]] for labels in (ours, theirs))
-    return close(10 * tolerance)(own, other)  # log odds move several times as far as posteriors
+    untied = ours.copy()
+    untied[rows] = np.where(abs(own - other) < 1e-9, ours[rows], theirs[rows])
+    # Log odds move several times as far as posteriors.
+    return close(10 * tolerance)(own, other) and mostly_equal(ours, untied)
 
 
 def fit_and_predict(
@@ -68,7 +71,7 @@ def fit_and_predict(
     ours, theirs = OURS[model]().fit(X, y), {name: fit() for name, fit in fits.items()}
     yield Race(f"{model} fit", data, lambda: OURS[model]().fit(X, y), fits, None)
     checks = {
-        "predict": partial(_differ_only_in_ties, ours, X, tolerance or 0),
+        "predict": partial(_labels_agree, ours, X, tolerance or 0),
         "predict_proba": close(tolerance or 0),
     }
     for method, agree in checks.items():
